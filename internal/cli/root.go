@@ -12,10 +12,15 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/jsonnet-controller/jsonnet-controller/internal/hook"
 )
 
 // Main runs the command that argv names and returns the process's exit code.
 func Main(argv []string) int {
+	if code, ran := hook.RunAsInit(argv); ran {
+		return code
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// After the first signal, a second one ends the process at once.
