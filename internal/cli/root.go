@@ -49,6 +49,8 @@ func NewRoot() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		newWait(),
+		newOperator(),
 		newVersion(),
 	)
 	return root

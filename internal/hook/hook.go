@@ -76,8 +76,11 @@ func (h Hook) Run(ctx context.Context, object map[string]any, hasStatusSubresour
 	if err != nil {
 		return result, err
 	}
-	if result.Requeue, result.RequeueSet, err = parseRequeue(string(requeue)); err != nil {
-		return result, err
+	if text := strings.TrimSpace(string(requeue)); text != "" {
+		if result.Requeue, err = ParseDelay(text); err != nil {
+			return result, fmt.Errorf("what the hook writes to its requeue file (the third argument) %w", err)
+		}
+		result.RequeueSet = true
 	}
 	if bytes.Equal(edited, given) {
 		return result, nil
@@ -142,20 +145,17 @@ func withoutPath(err error) error {
 	return err
 }
 
-func parseRequeue(text string) (time.Duration, bool, error) {
-	text = strings.TrimSpace(text)
-	if text == "" {
-		return 0, false, nil
-	}
+// ParseDelay reads a number of seconds, or a duration such as 90s. Its error does not quote the text.
+func ParseDelay(text string) (time.Duration, error) {
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && !math.IsInf(seconds, 0) {
 		// Scripts write a huge number to mean never.
 		const century = 100 * 365 * 24 * time.Hour
-		return time.Duration(min(seconds, century.Seconds()) * float64(time.Second)), true, nil
+		return time.Duration(min(seconds, century.Seconds()) * float64(time.Second)), nil
 	}
 	if delay, err := time.ParseDuration(text); err == nil && delay >= 0 {
-		return delay, true, nil
+		return delay, nil
 	}
-	return 0, false, errors.New("the hook's requeue file (its third argument) must be empty, or hold a number of seconds or a duration such as 90s")
+	return 0, errors.New("must be a number of seconds or a duration such as 90s")
 }
 
 func deleting(object map[string]any) bool {
