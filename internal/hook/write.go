@@ -96,6 +96,10 @@ func (h Hook) refused(object map[string]any, err error) error {
 		for _, cause := range status.Details.Causes {
 			if cause.Field == "patch" {
 				message += "; a value has the wrong type or encoding"
+				// The server quotes the whole object before it gives the reason.
+				if at := strings.LastIndex(status.Message, `}": `); at >= 0 {
+					status.Message = status.Message[at+len(`}": `):]
+				}
 			} else if cause.Field != "" {
 				message += fmt.Sprintf("; %s: %s", cause.Field, strings.TrimPrefix(string(cause.Type), "FieldValue"))
 			}
