@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"bytes"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/google/go-jsonnet"
+	"github.com/google/go-jsonnet/ast"
+)
+
+//go:embed lib/*.libsonnet
+var libraries embed.FS
+
+const builtinPrefix = "<built-in>/"
+
+// Builtin returns the file name of a built-in library, if an import path means one.
+func Builtin(imported string) (string, bool) {
+	_, err := libraries.ReadFile("lib/" + imported)
+	return builtinPrefix + imported, err == nil
+}
+
+// parseJSONShim lets std.parseJson(std.extVar('spec')) work although spec is a value. It has no newline, so line
+// numbers stay true.
+const parseJSONShim = `local __std = std; local std = __std { parseJson(str):: if __std.isString(str) then __std.parseJson(str) else str }; `
+
+// evaluator is a worker's parsed copy of one Program.
+type evaluator struct {
+	program  *Program
+	vm       *jsonnet.VM
+	contents map[string]jsonnet.Contents
+	ask      func(Query) answer
+	// noteRead is `if <a native call that sets readObject> then null`, to be wrapped around the parent.
+	noteRead   ast.Conditional
+	readObject bool
+	trace      cappedBuffer
+}
+
+func newEvaluator(program *Program, ask func(Query) answer) *evaluator {
+	e := &evaluator{program: program, vm: jsonnet.MakeVM(), contents: map[string]jsonnet.Contents{}, ask: ask}
+	e.vm.Importer(e)
+	e.vm.SetTraceOut(&e.trace)
+	e.vm.NativeFunction(&jsonnet.NativeFunction{Name: "lookup", Params: ast.Identifiers{"verb", "resource", "name", "selector", "namespace"}, Func: e.lookup})
+	e.vm.NativeFunction(&jsonnet.NativeFunction{Name: "read", Func: func([]any) (any, error) {
+		e.readObject = true
+		return true, nil
+	}})
+	node, _ := jsonnet.SnippetToAST(builtinPrefix+"input", `if std.native('read')() then null`)
+	e.noteRead = *node.(*ast.Conditional)
+	// Parsing happens here, outside any render's budget, so that a big library does not make renders heavy.
+	for name, file := range program.Files {
+		if file.Code {
+			_, _, _ = e.vm.ImportAST("", name)
+		}
+	}
+	return e
+}
+
+// Import implements jsonnet.Importer from the Program alone: a worker reads no files.
+func (e *evaluator) Import(from, imported string) (jsonnet.Contents, string, error) {
+	name := imported
+	if strings.HasPrefix(from, builtinPrefix) {
+		name = builtinPrefix + imported
+	} else if from != "" {
+		target, found := e.program.Imports[Import{From: from, Path: imported}]
+		if !found {
+			target.Error = fmt.Sprintf("cannot import %q", imported)
+		}
+		if target.Error != "" {
+			return jsonnet.Contents{}, "", errors.New(target.Error)
+		}
+		name = target.File
+	}
+	if contents, ok := e.contents[name]; ok {
+		return contents, name, nil
+	}
+	file := e.program.Files[name]
+	switch {
+	case file.Error != "":
+		return jsonnet.Contents{}, "", errors.New(file.Error)
+	case strings.HasPrefix(name, builtinPrefix):
+		file.Content, _ = libraries.ReadFile("lib/" + path.Base(name))
+	case file.Code && bytes.Contains(file.Content, []byte("parseJson")):
+		file.Content = append([]byte(parseJSONShim), file.Content...)
+	}
+	e.contents[name] = jsonnet.MakeContentsRaw(file.Content)
+	return e.contents[name], name, nil
+}
+
+func (e *evaluator) evaluate(r request) (Result, *Error) {
+	e.readObject = false
+	e.trace.Reset()
+	result, failed := e.output(r)
+	if failed != nil {
+		failed.Trace = e.trace.String()
+	}
+	result.ReadObject, result.Trace = e.readObject, e.trace.String()
+	return result, failed
+}
+
+func (e *evaluator) output(r request) (Result, *Error) {
+	// Setting the inputs also drops the VM's cached values, so nothing of one parent reaches the next.
+	if err := e.setInputs(r.Parent); err != nil {
+		return Result{}, failure(r.File, "reading the parent: %v", err)
+	}
+	var text string
+	node, _, err := e.vm.ImportAST("", r.File)
+	if err == nil {
+		text, err = e.vm.Evaluate(node)
+	}
+	switch {
+	case err != nil:
+		return Result{}, e.explain(r.File, err)
+	case len(text) > maxOutput:
+		return Result{}, failure(r.File, "the output is %d MiB, over the limit of %d MiB; render less for one parent", len(text)>>20, maxOutput>>20)
+	case r.Value:
+		return Result{Value: []byte(text)}, nil
+	}
+	result, err := flatten(text)
+	if err != nil {
+		return Result{}, failure(r.File, "%v", err)
+	}
+	return result, nil
+}
+
+// lookup returns the objects, and apart from them the integers that the library must turn into errors.
+func (e *evaluator) lookup(args []any) (any, error) {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i], _ = arg.(string)
+	}
+	got := e.ask(Query{Verb: Verb(words[0]), Resource: words[1], Name: words[2], Selector: words[3], Namespace: words[4]})
+	if got.Error != "" {
+		return nil, errors.New(got.Error)
+	}
+	found := make([]any, len(got.Objects))
+	for i, data := range got.Objects {
+		value, err := decodeNumbers(data)
+		if err != nil {
+			return nil, err
+		}
+		inexact := []any{}
+		found[i] = map[string]any{"value": toFloats(value, nil, &inexact), "inexact": inexact}
+	}
+	return found, nil
+}
+
+func decodeNumbers(data []byte) (value any, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	err = decoder.Decode(&value)
+	return value, err
+}
+
+// cappedBuffer drops what does not fit, so that tracing in a loop cannot flood the log.
+type cappedBuffer struct{ bytes.Buffer }
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	if b.Len()+len(p) <= 64<<10 {
+		b.Buffer.Write(p)
+	}
+	return len(p), nil
+}
