@@ -88,6 +88,20 @@ func (s *Store) Ready(ctx context.Context) error {
 	return s.Err()
 }
 
+// Loaded is Ready without a bound on the wait for the first list.
+func (s *Store) Loaded(ctx context.Context) error {
+	s.health.mu.Lock()
+	err, ended := s.health.err, s.health.ended
+	s.health.mu.Unlock()
+	if errors.Is(err, ErrLoading) {
+		select {
+		case <-ended:
+		case <-ctx.Done():
+		}
+	}
+	return s.Ready(ctx)
+}
+
 // run keeps the store current until ctx ends.
 func (s *Store) run(ctx context.Context, client *cluster.Client) {
 	// Failures reach users through Ready, on the parents that they affect.

@@ -89,7 +89,9 @@ func (i Inventory) Add(ref object.Ref) {
 }
 
 // Refs returns the children in the order of applying.
-func (i Inventory) Refs() []object.Ref { return slices.SortedFunc(maps.Keys(i.Children), object.Compare) }
+func (i Inventory) Refs() []object.Ref {
+	return slices.SortedFunc(maps.Keys(i.Children), object.Compare)
+}
 
 // Encode returns the annotation's value. Equal inventories give equal text.
 func (i Inventory) Encode() string {

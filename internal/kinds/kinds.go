@@ -174,3 +174,20 @@ func FromCRD(crd map[string]any) []Resource {
 	}
 	return resources
 }
+
+// Is reports whether a name means this resource, at whichever version.
+func (r Resource) Is(name string) bool {
+	name = strings.ToLower(name)
+	if parts := strings.Split(name, "/"); len(parts) > 1 {
+		r.Version = parts[len(parts)-2]
+	} else if parts := strings.Split(name, "."); len(parts) > 1 && versionName.MatchString(parts[1]) {
+		r.Version = parts[1]
+	}
+	short, qualifies := parse(name)
+	return qualifies(r) && (short == r.Plural || short == r.Singular || short == strings.ToLower(r.Kind) || slices.Contains(r.Short, short))
+}
+
+var versionName = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
+
+// In reports whether any of the names means this resource.
+func (r Resource) In(names []string) bool { return slices.ContainsFunc(names, r.Is) }

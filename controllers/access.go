@@ -1,0 +1,163 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/jsonnet-controller/jsonnet-controller/internal/apply"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/cache"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/lookup"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/template"
+)
+
+// access is how the renderer and the applier reach the caches and the workers on a pass's behalf.
+type access struct{ *pass }
+
+func (p *pass) session() lookup.Session {
+	return lookup.Session{Source: access{p}, Watch: p.watch.Watch, Parent: p.parent.Ref(), Inventory: p.inventory}
+}
+
+func (p *pass) renderer(ctx context.Context) template.Renderer {
+	return template.Renderer{
+		Runner: access{p}, Directory: p.templates, Parent: p.parent, Lookups: p.session(), Secrets: &p.secrets,
+		Trace: func(text string) { p.logger().Info(text) },
+		Scope: plan.Scope{Parent: p.parent.Ref(), Allowed: p.watch.Children,
+			Kind: func(kind schema.GroupKind, version string) (kinds.Resource, error) { return p.client.Kind(ctx, kind, version) }},
+	}
+}
+
+func (p *pass) applier() *apply.Applier {
+	vanished := map[object.Ref]*object.Live{}
+	for ref, last := range p.vanished {
+		if p.known.Has(ref) {
+			vanished[ref] = last
+		}
+	}
+	return &apply.Applier{Client: p.client, Cache: access{p}, Policy: p.policy, Known: p.known,
+		Vanished: vanished, Ownership: p.memory.ownership, Reader: p.session(), Confirm: p.confirmParent}
+}
+
+func (p *pass) confirmParent(ctx context.Context) error {
+	live, err := p.client.Get(ctx, p.resource, p.key.Namespace, p.key.Name)
+	if err == nil && (live == nil || live.Intent() != p.parent.Intent()) {
+		return errStale
+	}
+	return err
+}
+
+// lastSeen returns the final state of an object that someone else deleted, even during this pass.
+func (p *pass) lastSeen(ref object.Ref) *object.Live {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.memory.vanished[ref]
+}
+
+// Run implements template.Runner.
+func (a access) Run(ctx context.Context, job engine.Job) (engine.Result, error) {
+	m := a.memory
+	// An edit earns another try in the light lane, or a mended parent would queue behind runaways.
+	job.Heavy, job.Impatient = m.heavy[job.File] && !a.edited, true
+	started := time.Now()
+	result, err := a.pool.Run(ctx, job)
+	killed, _ := errors.AsType[*engine.Error](err)
+	if !errors.Is(err, engine.ErrBusy) {
+		a.measure.Rendered(time.Since(started).Seconds())
+	}
+	if errors.Is(err, engine.ErrBusy) || result.Heavy || killed != nil && killed.Heavy {
+		put(&m.heavy, job.File, true)
+	} else {
+		remove(&m.heavy, job.File)
+	}
+	m.readsStatus = m.readsStatus || result.ReadObject
+	return result, err
+}
+
+// Resolve implements lookup.Source.
+func (a access) Resolve(ctx context.Context, name string) (kinds.Resource, error) {
+	return a.client.Resolve(ctx, name)
+}
+
+// Find implements lookup.Source.
+func (a access) Find(ctx context.Context, r lookup.Request) ([]*object.Live, error) {
+	found, err := a.lookups.Find(ctx, a.key, r)
+	return found, a.noteLoading(err)
+}
+
+// Child implements lookup.Source. A null could get something pruned, so a child that should exist is only called
+// missing on the API server's word.
+func (a access) Child(ctx context.Context, r kinds.Resource, ref object.Ref) (*object.Live, error) {
+	a.readMu.Lock()
+	put(&a.readChildren, ref, true)
+	a.readMu.Unlock()
+	live, err := a.Watch(ctx, ref)
+	if live == nil && err == nil && a.known.Has(ref) {
+		live, err = a.client.Get(ctx, r, ref.Namespace, ref.Name)
+	}
+	if live == nil || !a.policy.Owner.Owns(live) {
+		return nil, err
+	}
+	return live, nil
+}
+
+// noteLoading remembers a cache that is not full yet, since the error itself reaches a template as mere text.
+func (a access) noteLoading(err error) error {
+	if errors.Is(err, cache.ErrLoading) {
+		a.readMu.Lock()
+		defer a.readMu.Unlock()
+		a.loading = true
+	}
+	return err
+}
+
+// Watch implements apply.Cache.
+func (a access) Watch(ctx context.Context, ref object.Ref) (*object.Live, error) {
+	live, err := a.children.watch(ctx, ref)
+	return live, a.noteLoading(err)
+}
+
+// Peek implements apply.Cache.
+func (a access) Peek(ref object.Ref) *object.Live {
+	if store := a.children.store(ref); store != nil {
+		return store.Get(ref.Namespace, ref.Name)
+	}
+	return nil
+}
+
+// Wrote implements apply.Cache.
+func (a access) Wrote(live *object.Live) {
+	// Generated values are first seen here.
+	a.secrets.LearnLive(live)
+	if store := a.children.store(live.Ref()); store != nil {
+		store.Put(live)
+	}
+	a.noteWrite(live, live.Revision())
+}
+
+// Deleted implements apply.Cache.
+func (a access) Deleted(live *object.Live) {
+	if store := a.children.store(live.Ref()); store != nil {
+		store.Forget(live)
+	}
+	a.noteWrite(live, deletedByUs)
+}
+
+func (a access) noteWrite(live *object.Live, revision uint64) {
+	a.readMu.Lock()
+	a.unsettled = a.unsettled || a.readChildren[live.Ref()]
+	a.readMu.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	m := a.memory
+	if last := m.vanished[live.Ref()]; revision == deletedByUs && last != nil && last.UID == live.UID {
+		remove(&m.vanished, live.Ref())
+	} else {
+		m.wrote(live.UID, revision)
+	}
+}

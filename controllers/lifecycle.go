@@ -1,0 +1,134 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/jsonnet-controller/jsonnet-controller/internal/handlers"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/inventory"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/status"
+)
+
+// anticipateEvents notes what cannot be told once the children are applied: that the parent is new, or that a
+// Secret's values are about to change.
+func (p *pass) anticipateEvents(ctx context.Context, manifest plan.Manifest) error {
+	events := &p.inventory.Events
+	watchSecrets := events.Manifest != "" && p.templates.Has(source.OnChange)
+	// A parent with our finalizer and no inventory at all has been here before; a copy would have both.
+	isNew := p.lost && !p.shell && (p.inventory.UID != "" || !slices.Contains(p.parent.Finalizers, p.policy.Owner.Finalizer()))
+	for _, c := range manifest.Children {
+		if c.Unserved != nil || !(isNew && (p.templates.HasHandlers() || p.inventory.UID != "") || watchSecrets && c.Ref.IsSecret()) {
+			continue
+		}
+		live, err := access{p}.Watch(ctx, c.Ref)
+		if err != nil {
+			return p.about(c.Ref, err)
+		}
+		if live == nil || !p.policy.Owner.Owns(live) {
+			continue
+		}
+		// A child that is never deleted may be left from an earlier parent of this name.
+		isNew = isNew && p.policy.Keeps(c, live)
+		if was := live.Annotations[object.Digest]; watchSecrets && c.Ref.IsSecret() && !c.CreateOnly && was != "" && was != c.Digest {
+			events.SecretChanged = true
+		}
+	}
+	if !p.lost {
+		return nil
+	}
+	if events.Finished, events.Cleared = nil, false; isNew {
+		*events = inventory.Events{New: p.templates.Has(source.OnCreate)}
+		for ref := range p.inventory.Children {
+			p.inventory.Children[ref], p.known.Children[ref] = inventory.Entry{}, inventory.Entry{}
+		}
+	}
+	if p.templates.HasHandlers() {
+		// Every event took a write, so this is above any number that the parent has used.
+		events.Number = max(events.Number, p.parent.Revision())
+	}
+	return nil
+}
+
+// runHandlers finishes an event that was interrupted, and starts the next if a whole manifest was applied. It
+// returns what the handlers are pending on.
+func (p *pass) runHandlers(ctx context.Context, manifest plan.Manifest, complete bool) ([]string, error) {
+	if pending, err := p.finishEvent(ctx); err != nil || len(pending) > 0 || !complete {
+		return pending, err
+	}
+	events, digest := &p.inventory.Events, ""
+	if p.templates.Has(source.OnChange) {
+		digest = manifest.Digest()
+	}
+	switch {
+	case events.New:
+		events.Started = string(source.OnCreate)
+	case digest != "" && events.Manifest != "" && (digest != events.Manifest || events.SecretChanged):
+		events.Started = string(source.OnChange)
+		events.Number++
+	}
+	if events.New, events.Manifest, events.SecretChanged = false, digest, false; events.Started == "" {
+		return nil, nil
+	}
+	if err := p.record(ctx); err != nil {
+		return nil, err
+	}
+	return p.finishEvent(ctx)
+}
+
+func (p *pass) finishEvent(ctx context.Context) (pending []string, err error) {
+	events := &p.inventory.Events
+	switch kind := source.Event(events.Started); kind {
+	case source.OnCreate:
+		pending, err = p.handle(ctx, kind, 0)
+	case source.OnChange:
+		pending, err = p.handle(ctx, kind, events.Number)
+	}
+	if err == nil && len(pending) == 0 {
+		events.Started = ""
+	}
+	return pending, err
+}
+
+// handle creates one event's objects.
+func (p *pass) handle(ctx context.Context, kind source.Event, number uint64) (pending []string, err error) {
+	if !p.templates.Has(kind) {
+		return nil, nil
+	}
+	defer func() { p.measure.Handled(string(kind), err == nil) }()
+	rendered, err := p.renderer(ctx).Handlers(ctx, kind)
+	if err != nil {
+		return nil, failed(status.RenderFailed, err)
+	}
+	event := handlers.Event{Client: p.client, Policy: p.policy, Kind: kind, Number: number}
+	for _, c := range rendered.Children {
+		if _, err := p.create(ctx, event, c); err != nil && !errors.Is(err, handlers.ErrNoNamespace) {
+			return nil, err
+		}
+	}
+	return rendered.Pending, nil
+}
+
+// create returns nil if the object exists already.
+func (p *pass) create(ctx context.Context, event handlers.Event, c *plan.Child) (*object.Live, error) {
+	ref := event.Ref(c)
+	live, err := event.Create(ctx, c)
+	switch {
+	case errors.Is(err, handlers.ErrNoNamespace):
+		p.warnOnce("HandlerSkipped", fmt.Sprintf("%s was not created for %s: %v", ref, event.Kind, err))
+		return nil, err
+	case err != nil:
+		return nil, failed(status.ApplyFailed, fmt.Errorf("%s: %w", c.File, p.about(ref, err)))
+	case live != nil:
+		p.logger().Info("Created a handler's object", "event", event.Kind, "object", ref.String())
+	case c.GenerateName == "":
+		p.event(corev1.EventTypeWarning, "HandlerSkipped", fmt.Sprintf("%s exists already and was left as it is; use generateName in %s to get one for each event", ref, c.File))
+	}
+	return live, nil
+}
