@@ -29,7 +29,9 @@ func (p *pass) renderer(ctx context.Context) template.Renderer {
 		Runner: access{p}, Directory: p.templates, Parent: p.parent, Lookups: p.session(), Secrets: &p.secrets,
 		Trace: func(text string) { p.logger().Info(text) },
 		Scope: plan.Scope{Parent: p.parent.Ref(), Allowed: p.watch.Children,
-			Kind: func(kind schema.GroupKind, version string) (kinds.Resource, error) { return p.client.Kind(ctx, kind, version) }},
+			Kind: func(kind schema.GroupKind, version string) (kinds.Resource, error) {
+				return p.client.Kind(ctx, kind, version)
+			}},
 	}
 }
 

@@ -62,4 +62,3 @@ func (a *Applier) recreate(ctx context.Context, o *Outcome, refusal error) error
 	}
 	return err
 }
-

@@ -51,6 +51,7 @@ func NewRoot() *cobra.Command {
 	root.AddCommand(
 		newWait(),
 		newOperator(),
+		newRun(),
 		newVersion(),
 	)
 	return root

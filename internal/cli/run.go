@@ -32,7 +32,7 @@ type runCommand struct {
 	options controllers.Options
 	logging zap.Options
 
-	leaderElect                               bool
+	leaderElect                                bool
 	metricsAddress, probeAddress, pprofAddress string
 }
 
