@@ -1,8 +1,8 @@
 package testenv
 
 import (
-	"log"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
