@@ -191,3 +191,6 @@ var versionName = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
 
 // In reports whether any of the names means this resource.
 func (r Resource) In(names []string) bool { return slices.ContainsFunc(names, r.Is) }
+
+// IsVersion reports whether a word is an API version such as v1 or v2beta1.
+func IsVersion(word string) bool { return versionName.MatchString(word) }
