@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/jsonnet-controller/jsonnet-controller/internal/kubelib"
 )
 
 const (
@@ -68,6 +70,7 @@ func (r *Result) collectMap(value map[string]any, path []any) error {
 		if len(r.Objects) == MaxObjects {
 			return fmt.Errorf("the output has more than %d objects, which is the limit for one parent", MaxObjects)
 		}
+		kubelib.Complete(value)
 		data, err := json.Marshal(value)
 		r.Objects = append(r.Objects, Output{Path: outputPath(path), JSON: data})
 		return err
