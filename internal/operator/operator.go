@@ -3,7 +3,9 @@
 package operator
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
@@ -22,8 +25,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/jsonnet-controller/jsonnet-controller/internal/cluster"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/hook"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/resolve"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 )
 
 // defaultDelay follows a failure, and a run that asks for nothing else.
@@ -50,7 +54,7 @@ func (o Operator) Run(ctx context.Context, config *rest.Config) error {
 	if !resource.Namespaced {
 		o.Namespace = ""
 	}
-	if resource.Resource == "secrets" {
+	if resource.Kind == "Secret" {
 		// An admission policy's warning can quote the object.
 		config = rest.CopyConfig(config)
 		config.WarningHandlerWithContext = rest.NoWarnings{}
@@ -60,7 +64,8 @@ func (o Operator) Run(ctx context.Context, config *rest.Config) error {
 		return err
 	}
 	r := &runner{
-		Operator: o, client: client.Resource(resource.GroupVersionResource), hasStatus: resource.HasStatus,
+		Operator: o, hasStatus: resource.HasStatus,
+		client:  client.Resource(schema.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Plural}),
 		queue:   workqueue.NewTyped[cache.ObjectName](),
 		objects: map[cache.ObjectName]*memory{},
 	}
@@ -70,7 +75,7 @@ func (o Operator) Run(ctx context.Context, config *rest.Config) error {
 		return fmt.Errorf("%w; the operator needs list, watch and patch where --namespace or --all-namespaces points", err)
 	}
 	informer := r.newInformer(watched)
-	o.Log.Info("watching", "resource", resource.GroupResource().String(), "namespace", describe(o.Namespace))
+	o.Log.Info("watching", "resource", resource.String(), "namespace", cmp.Or(o.Namespace, "*"))
 
 	var running sync.WaitGroup
 	for range o.Concurrency {
@@ -85,22 +90,19 @@ func (o Operator) Run(ctx context.Context, config *rest.Config) error {
 }
 
 // find allows a moment for discovery, since a script may have applied the CRD on the line before.
-func find(ctx context.Context, config *rest.Config, name string) (resolve.Resource, error) {
+func find(ctx context.Context, config *rest.Config, name string) (kinds.Resource, error) {
+	catalog, err := cluster.New(config)
+	if err != nil {
+		return kinds.Resource{}, err
+	}
 	// The core group has no name, which scripts spell in several ways.
 	name = strings.TrimPrefix(strings.TrimPrefix(name, "core/"), "/")
-	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(500 * time.Millisecond) {
-		resource, err := resolve.Name(ctx, config, name)
-		if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(100 * time.Millisecond) {
+		resource, err := catalog.Resolve(ctx, name)
+		if !errors.Is(err, kinds.ErrNotServed) || ctx.Err() != nil || time.Now().After(deadline) {
 			return resource, err
 		}
 	}
-}
-
-func describe(namespace string) string {
-	if namespace == "" {
-		return "all"
-	}
-	return namespace
 }
 
 // runner is a running operator.

@@ -2,6 +2,7 @@ package waiter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,8 +17,9 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/jsonnet-controller/jsonnet-controller/internal/cluster"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/condition"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/resolve"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 )
 
 // listTimeout keeps a server that has stopped answering from stopping the wait.
@@ -26,10 +28,10 @@ const listTimeout = time.Minute
 // view is a condition.Reader that remembers its answers and keeps them current. Only the waiting goroutine touches
 // it: watches send their events to that goroutine.
 type view struct {
-	config    *rest.Config
+	catalog   *cluster.Client
 	client    dynamic.Interface
 	trace     func(string)
-	resources map[string]resolve.Resource
+	resources map[string]kinds.Resource
 	feeds     map[condition.Query]*feed
 	// unwatchable has the queries whose watch was refused.
 	unwatchable map[condition.Query]bool
@@ -55,19 +57,20 @@ type event struct {
 
 func newView(config *rest.Config, trace func(string)) (*view, error) {
 	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	catalog, err := cluster.New(config)
 	if trace == nil {
 		trace = func(string) {}
 	}
-	builtIn := func(group, resource string) resolve.Resource {
-		return resolve.Resource{GroupVersionResource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, Namespaced: true}
-	}
 	return &view{
-		config: config, client: client, trace: trace,
+		catalog: catalog, client: client, trace: trace,
 		// The built-in modes skip discovery, which is slow on a large cluster and may be forbidden.
-		resources: map[string]resolve.Resource{
-			condition.Pods:     builtIn("", "pods"),
-			condition.Services: builtIn("", "services"),
-			condition.Jobs:     builtIn("batch", "jobs"),
+		resources: map[string]kinds.Resource{
+			condition.Pods:     {Version: "v1", Plural: "pods", Namespaced: true},
+			condition.Services: {Version: "v1", Plural: "services", Namespaced: true},
+			condition.Jobs:     {Group: "batch", Version: "v1", Plural: "jobs", Namespaced: true},
 		},
 		feeds:       map[condition.Query]*feed{},
 		unwatchable: map[condition.Query]bool{},
@@ -143,15 +146,18 @@ func (v *view) clientFor(ctx context.Context, q condition.Query) (dynamic.Resour
 	resource, known := v.resources[q.Resource]
 	if !known {
 		var err error
-		if resource, err = resolve.Name(ctx, v.config, q.Resource); err != nil {
-			return nil, fmt.Errorf("the mode is none of %s, and as a resource: %w", condition.Modes, err)
+		if resource, err = v.catalog.Resolve(ctx, q.Resource); errors.Is(err, kinds.ErrNotServed) {
+			return nil, fmt.Errorf("%w; the other modes are %s", err, condition.Modes)
+		} else if err != nil {
+			return nil, err
 		}
 		v.resources[q.Resource] = resource
 	}
+	client := v.client.Resource(schema.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Plural})
 	if !resource.Namespaced {
-		return v.client.Resource(resource.GroupVersionResource), nil
+		return client, nil
 	}
-	return v.client.Resource(resource.GroupVersionResource).Namespace(q.Namespace), nil
+	return client.Namespace(q.Namespace), nil
 }
 
 // follow sends a watch's events, and then its end.
