@@ -36,14 +36,8 @@ func (p *pass) renderer(ctx context.Context) template.Renderer {
 }
 
 func (p *pass) applier() *apply.Applier {
-	vanished := map[object.Ref]*object.Live{}
-	for ref, last := range p.vanished {
-		if p.known.Has(ref) {
-			vanished[ref] = last
-		}
-	}
 	return &apply.Applier{Client: p.client, Cache: access{p}, Policy: p.policy, Known: p.known,
-		Vanished: vanished, Ownership: p.memory.ownership, Reader: p.session(), Confirm: p.confirmParent}
+		Ownership: p.memory.ownership, Reader: p.session(), Confirm: p.confirmParent}
 }
 
 func (p *pass) confirmParent(ctx context.Context) error {
@@ -52,13 +46,6 @@ func (p *pass) confirmParent(ctx context.Context) error {
 		return errStale
 	}
 	return err
-}
-
-// lastSeen returns the final state of an object that someone else deleted, even during this pass.
-func (p *pass) lastSeen(ref object.Ref) *object.Live {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.memory.vanished[ref]
 }
 
 // Run implements template.Runner.
@@ -130,6 +117,16 @@ func (a access) Peek(ref object.Ref) *object.Live {
 		return store.Get(ref.Namespace, ref.Name)
 	}
 	return nil
+}
+
+// LastSeen implements apply.Cache.
+func (a access) LastSeen(ref object.Ref) *object.Live {
+	if store := a.children.store(ref); store != nil {
+		store.AwaitDelivery()
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.memory.vanished[ref]
 }
 
 // Wrote implements apply.Cache.

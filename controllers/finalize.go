@@ -173,7 +173,7 @@ func (p *pass) progressOf(ctx context.Context, event handlers.Event, c *plan.Chi
 	if err != nil {
 		return ready.Result{}, p.about(ref, err)
 	}
-	if last := p.lastSeen(ref); live == nil && last != nil && plan.Readiness(last).State == ready.Ready {
+	if last := (access{p}).LastSeen(ref); live == nil && last != nil && plan.Readiness(last).State == ready.Ready {
 		live = last
 	}
 	if live == nil {

@@ -26,6 +26,8 @@ type Cache interface {
 	Watch(ctx context.Context, ref object.Ref) (*object.Live, error)
 	// Peek starts no watch, so that a forged inventory cannot either.
 	Peek(ref object.Ref) *object.Live
+	// LastSeen returns the final state of an object that someone else deleted, or nil.
+	LastSeen(ref object.Ref) *object.Live
 	// Wrote and Deleted record the server's answers.
 	Wrote(live *object.Live)
 	Deleted(live *object.Live)
@@ -36,6 +38,7 @@ type NoCache struct{}
 
 func (NoCache) Watch(context.Context, object.Ref) (*object.Live, error) { return nil, nil }
 func (NoCache) Peek(object.Ref) *object.Live                            { return nil }
+func (NoCache) LastSeen(object.Ref) *object.Live                        { return nil }
 func (NoCache) Wrote(*object.Live)                                      {}
 func (NoCache) Deleted(*object.Live)                                    {}
 
@@ -59,8 +62,7 @@ type Applier struct {
 	Mode   Mode
 	// Known is the inventory from before this pass added to it.
 	Known inventory.Inventory
-	// Vanished and Ownership fill the fields of plan.Seen that have those names.
-	Vanished  map[object.Ref]*object.Live
+	// Ownership fills the field of plan.Seen that has that name.
 	Ownership map[object.Ref]string
 	// Reader serves wait-for.
 	Reader condition.Reader

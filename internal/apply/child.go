@@ -12,7 +12,7 @@ import (
 
 // child brings one child in line. Gate is what the lower waves are waiting for, if anything.
 func (a *Applier) child(ctx context.Context, c *plan.Child, gate string) Outcome {
-	seen := plan.Seen{Vanished: a.Vanished[c.Ref], Entry: a.Known.Children[c.Ref], Ownership: a.Ownership[c.Ref]}
+	seen := plan.Seen{Entry: a.Known.Children[c.Ref], Ownership: a.Ownership[c.Ref]}
 	o := Outcome{Ref: c.Ref, Child: c, Action: plan.Held, Completed: seen.Completed()}
 	switch {
 	case c.Unserved == nil:
@@ -25,7 +25,7 @@ func (a *Applier) child(ctx context.Context, c *plan.Child, gate string) Outcome
 		o.Err = c.Unserved
 		return o
 	}
-	if seen.Live, o.Err = a.find(ctx, c, seen, gate); o.Err != nil {
+	if o.Err = a.find(ctx, c, &seen, gate); o.Err != nil {
 		return o
 	}
 	for attempt := 1; ; attempt++ {
@@ -45,16 +45,19 @@ func (o Outcome) waiting(why string) Outcome {
 
 // find believes the cache's silence about a new child, because creating is refused if the cache is wrong. One
 // that is already in the inventory is looked for, or a conflict would be retried by writing.
-func (a *Applier) find(ctx context.Context, c *plan.Child, seen plan.Seen, gate string) (*object.Live, error) {
-	live, err := a.Cache.Watch(ctx, c.Ref)
-	if live != nil || err != nil {
-		return live, err
+func (a *Applier) find(ctx context.Context, c *plan.Child, seen *plan.Seen, gate string) (err error) {
+	if seen.Live, err = a.Cache.Watch(ctx, c.Ref); seen.Live != nil || err != nil {
+		return err
 	}
-	action := a.Policy.Decide(c, seen)
+	if a.Known.Has(c.Ref) {
+		seen.Vanished = a.Cache.LastSeen(c.Ref)
+	}
+	action := a.Policy.Decide(c, *seen)
 	if a.Mode == Write && (!a.Known.Has(c.Ref) || action == plan.Remembered || action.Gated() && gate != "") {
-		return nil, nil
+		return nil
 	}
-	return a.get(ctx, c.Resource, c.Ref)
+	seen.Live, err = a.get(ctx, c.Resource, c.Ref)
+	return err
 }
 
 // settle decides on one view of a child, and acts on it.

@@ -20,6 +20,9 @@ type Store struct {
 	stop      func()
 	health    health
 
+	// delivering is held from before a change is stored until its handles have been told.
+	delivering sync.Mutex
+
 	mu      sync.RWMutex
 	entries map[types.NamespacedName]entry
 	// revision is how far the watch has got.
@@ -96,8 +99,16 @@ func (s *Store) Forget(live *object.Live) {
 	}
 }
 
+// AwaitDelivery returns once the handles have been told of every change that Get has shown.
+func (s *Store) AwaitDelivery() {
+	s.delivering.Lock()
+	defer s.delivering.Unlock()
+}
+
 // observe takes one watch event.
 func (s *Store) observe(live *object.Live, gone bool) {
+	s.delivering.Lock()
+	defer s.delivering.Unlock()
 	s.mu.Lock()
 	key := keyOf(live)
 	known, ok := s.entries[key]
@@ -123,6 +134,8 @@ func (s *Store) replace(items []*object.Live, version string) {
 	for _, live := range items {
 		fresh[keyOf(live)] = entry{live: live}
 	}
+	s.delivering.Lock()
+	defer s.delivering.Unlock()
 	s.mu.Lock()
 	// A list from before what the watch has already shown means that etcd was restored from a backup.
 	rewound := revision < s.revision

@@ -119,7 +119,8 @@ func (p Policy) Decide(c *Child, seen Seen) Action {
 		return Configured
 	case p.Drifted(c, live) && (seen.Ownership == "" || seen.Ownership != Ownership(p.Owner.FieldManager(), live)):
 		return Repaired
-	case p.Force:
+	// Applying a Job that its TTL has just removed would run it again.
+	case p.Force && !c.Ref.IsJob():
 		return Reapplied
 	}
 	return Unchanged

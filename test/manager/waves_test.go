@@ -100,7 +100,7 @@ func TestCompletedJobIsRemembered(t *testing.T) {
 func TestUpdatePolicies(t *testing.T) {
 	w := run(t, "", nil)
 	frozen := func(value string, options ...string) string {
-		return strings.Replace(cm("frozen", value, options...), "data:", "immutable: true, data:", 1)
+		return strings.Replace(cm("frozen", value, options...), " data:", " immutable: true, data:", 1)
 	}
 	w.Render("p", cm("once", "1", "update=never"), frozen("1"), jobOf("j", "m:1"))
 	w.AwaitReason("p", "Progressing")

@@ -1,0 +1,125 @@
+package manager_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+const backupJob = `{apiVersion: 'batch/v1', kind: 'Job', metadata: {generateName: std.extVar('name') + '-'},
+	spec: {template: {spec: {restartPolicy: 'Never', containers: [{name: 'c', image: 'backup'}]}}}}`
+
+func TestHandlersRunOnceForEachEvent(t *testing.T) {
+	w := run(t, "", files{
+		"t/oncreate/a.jsonnet": marker("created"), "t/oncreate/deep/er/b.jsonnet": "[" + marker("created") + ", null]",
+		"t/onchange/a.jsonnet": marker("changed"), "t/ondelete/a.jsonnet": marker("deleted"),
+	})
+	counts := func(when, want string) {
+		t.Helper()
+		expect(t, when, fmt.Sprint(countNamed(w, configMap, "created-"), countNamed(w, configMap, "changed-"), countNamed(w, configMap, "deleted-")), want)
+	}
+	w.Render("p", cm("a", "1"), invalid)
+	w.AwaitReason("p", "ApplyFailed")
+	counts("before the children were applied", "0 0 0")
+	w.Render("p", cm("a", "1"), secretOf("s", "stringData: {k: one}"))
+	w.AwaitReason("p", "Applied")
+	counts("after the first apply", "2 0 0")
+
+	w.Patch(widget, "p", `spec: {unused: true}`)
+	w.AwaitReason("p", "Applied")
+	w.Delete(secret, "s")
+	w.Patch(configMap, "a", `data: {v: drift}`)
+	w.AwaitField(configMap, "a", "data v", "1")
+	w.Await(secret, "s")
+	w.Stop()
+	w.Run().AwaitIdle(1)
+	counts("after an idle edit, drift and a restart", "2 0 0")
+
+	for i, children := range [][]string{
+		{cm("a", "2"), secretOf("s", "stringData: {k: one}")},
+		{cm("a", "2"), secretOf("s", "stringData: {k: two}")},
+		{cm("a", "1"), secretOf("s", "stringData: {k: one}")},
+		{cm("a", "1")},
+	} {
+		w.Render("p", children...)
+		w.AwaitReason("p", "Applied")
+		counts("after a change", fmt.Sprint(2, i+1, 0))
+	}
+
+	w.Patch(configMap, "a", `metadata: {finalizers: [example.com/hold]}`)
+	w.Delete(widget, "p")
+	w.AwaitReason("p", "Deleting")
+	counts("while a child remains", "2 4 0")
+	w.Patch(configMap, "a", `metadata: {finalizers: null}`)
+	w.AwaitGone(widget, "p")
+	counts("after the deletion", "2 4 1")
+	for _, made := range w.List(configMap) {
+		expect(t, "references", len(made.GetOwnerReferences()), 0)
+	}
+}
+
+func TestHundredParentsMakeHundredJobs(t *testing.T) {
+	w := run(t, "", files{"t/oncreate/job.jsonnet": backupJob})
+	var all strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&all, "---\n{apiVersion: test.example.com/v1, kind: Widget, metadata: {name: p%d}, spec: {children: [%s]}}\n", i, cm(fmt.Sprint("c", i), "1"))
+	}
+	w.Kubectl(t, all.String(), "-n", w.NS, "create", "-f", "-")
+	w.AwaitIdle(100)
+	expect(t, "Jobs", len(w.List(job)), 100)
+}
+
+func TestHandlerAddedLaterIsNotRunForOldParents(t *testing.T) {
+	w := run(t, "", nil)
+	w.Render("old", cm("a", "1"))
+	w.AwaitReason("old", "Applied")
+	w.Write(files{"t/oncreate/a.jsonnet": marker("created"), "t/onchange/a.jsonnet": marker("changed")})
+	w.Manager.WaitFor("Reloaded")
+	w.AwaitIdle(1)
+	expect(t, "ConfigMaps", len(w.List(configMap)), 1)
+	w.Render("old", cm("a", "2"))
+	awaitNamed(w, "changed-", 1)
+}
+
+func TestFailingOnDeleteHoldsOnlyTheFinalizer(t *testing.T) {
+	w := run(t, "", files{"t/ondelete/a.jsonnet": `if 'mended' in std.extVar('spec') then ` + marker("deleted") + ` else error 'broken'`})
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "Applied")
+	w.Delete(widget, "p")
+	w.AwaitReason("p", "RenderFailed", "t/ondelete/a.jsonnet:1: broken")
+	expect(t, "the child", w.Get(configMap, "a"), nil)
+	w.Patch(widget, "p", `spec: {mended: true}`)
+	w.AwaitGone(widget, "p")
+	awaitNamed(w, "deleted-", 1)
+}
+
+func TestBeforeDeleteHoldsTheChildren(t *testing.T) {
+	w := run(t, "", files{"t/beforedelete/backup.jsonnet": backupJob})
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "Applied")
+	child := w.Get(configMap, "a")
+	expect(t, "references", len(child.GetOwnerReferences()), 0)
+	w.Delete(widget, "p")
+	backup := w.AwaitCount(job, 1)[0].GetName()
+	w.AwaitReason("p", "Deleting", backup)
+	endJob(w, backup, false)
+	w.AwaitReason("p", "ChildFailed", backup)
+	w.Delete(job, backup)
+	w.AwaitReason("p", "Deleting", backup)
+	unchanged(w, child)
+	endJob(w, backup, true)
+	w.AwaitGone(widget, "p")
+	expect(t, "the child", w.Get(configMap, "a"), nil)
+	expect(t, "Jobs", len(w.List(job)), 1)
+}
+
+func TestBeforeDeleteMustGenerateNames(t *testing.T) {
+	w := run(t, "", files{"t/beforedelete/a.jsonnet": `{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'fixed'}}`})
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "Applied")
+	w.Delete(widget, "p")
+	w.AwaitReason("p", "RenderFailed", "generateName")
+	w.Patch(widget, "p", `metadata: {annotations: {jsonnet-controller.io/suspend: "true"}}`)
+	w.AwaitGone(widget, "p")
+	expect(t, "the child that is left", w.AwaitCount(configMap, 1)[0].GetName(), "a")
+}
