@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/hook"
 )
 
@@ -35,7 +36,7 @@ func Main(argv []string) int {
 	exit := &exitError{code: 1, err: err}
 	errors.As(err, &exit)
 	if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "Error:", exit.err)
+		fmt.Fprintln(os.Stderr, "Error:", engine.Explain(exit.err))
 	}
 	return exit.code
 }
@@ -54,6 +55,7 @@ func NewRoot() *cobra.Command {
 		newRun(),
 		newVersion(),
 	)
+	root.AddCommand(newInit(), newRender(), newTest(), newCompletion())
 	return root
 }
 

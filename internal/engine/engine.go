@@ -9,6 +9,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -129,6 +130,14 @@ func (e *Error) Explain() string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// Explain returns the text of any error, with the source lines if a failed render is inside it.
+func Explain(err error) string {
+	if failed, ok := errors.AsType[*Error](err); ok {
+		return strings.Replace(err.Error(), failed.Error(), failed.Explain(), 1)
+	}
+	return err.Error()
 }
 
 func failure(file, format string, args ...any) *Error {

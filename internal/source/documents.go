@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -9,23 +8,17 @@ import (
 	"io"
 	"strings"
 
+	goyaml "go.yaml.in/yaml/v3"
 	kjson "k8s.io/apimachinery/pkg/util/json"
-	kyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
 
 // Documents returns the Kubernetes objects in a YAML or JSON stream, as kubectl would read them. Empty documents
 // are skipped and Lists are unpacked.
 func Documents(data []byte) ([]map[string]any, error) {
-	text, err := Text(data)
+	values, err := Values(data)
 	if err != nil {
 		return nil, err
-	}
-	values, ok := jsonStream(text)
-	if !ok {
-		if values, err = yamlStream(text); err != nil {
-			return nil, err
-		}
 	}
 	var objects []map[string]any
 	for i, value := range values {
@@ -34,6 +27,54 @@ func Documents(data []byte) ([]map[string]any, error) {
 		}
 	}
 	return objects, nil
+}
+
+// Values returns the documents of a YAML or JSON stream that are not empty, whatever they hold.
+func Values(data []byte) ([]any, error) {
+	text, err := Text(data)
+	if err != nil {
+		return nil, err
+	}
+	var values []any
+	for _, d := range split(text) {
+		found, ok := jsonStream(d.text)
+		if !ok {
+			value, err := d.yaml()
+			if err != nil {
+				return nil, err
+			}
+			found = []any{value}
+		}
+		for _, value := range found {
+			if value != nil {
+				values = append(values, value)
+			}
+		}
+	}
+	return values, nil
+}
+
+// document is the text between two markers, and how many lines of the file come before it.
+type document struct {
+	text   []byte
+	offset int
+}
+
+// split cuts at "---" and "...", which YAML allows nowhere else at the start of a line.
+func split(text []byte) (documents []document) {
+	start, at, line, offset := 0, 0, 0, 0
+	for content := range bytes.Lines(text) {
+		marker := (bytes.HasPrefix(content, []byte("---")) || bytes.HasPrefix(content, []byte("..."))) &&
+			(len(content) == 3 || strings.ContainsRune(" \t\n", rune(content[3])))
+		if marker || bytes.HasPrefix(content, []byte("%YAML ")) {
+			documents = append(documents, document{text[start:at], offset})
+			if start, offset = at+3, line; !marker {
+				start = at + len(bytes.TrimSuffix(content, []byte("\n")))
+			}
+		}
+		at, line = at+len(content), line+1
+	}
+	return append(documents, document{text[start:], offset})
 }
 
 func jsonStream(text []byte) (values []any, ok bool) {
@@ -51,25 +92,37 @@ func jsonStream(text []byte) (values []any, ok bool) {
 	}
 }
 
-func yamlStream(text []byte) ([]any, error) {
-	var values []any
-	reader := kyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
+func (d document) yaml() (value any, err error) {
+	data, err := toJSON(d.text)
+	if err == nil {
+		err = kjson.Unmarshal(data, &value)
+		return value, err
+	}
+	// Once more behind blank lines, so that the message counts from the top of the file.
+	if _, placed := toJSON(append(bytes.Repeat([]byte("\n"), d.offset), d.text...)); placed != nil {
+		err = placed
+	}
+	message := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
+	switch {
+	case strings.Contains(message, "already "):
+		message += "; remove one, or put --- between two objects"
+	case bytes.Contains(d.text, []byte("\n\t")):
+		message += "; indent with spaces, not tabs"
+	}
+	return nil, errors.New(message)
+}
+
+// toJSON converts as kubectl does, by YAML 1.1. That parser stops quietly after one value, and its strict mode takes
+// overriding a merged key for a repeat, so a newer one checks the syntax first.
+func toJSON(text []byte) ([]byte, error) {
+	decoder := goyaml.NewDecoder(bytes.NewReader(text))
 	for {
-		document, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return values, nil
+		var checked any
+		if err := decoder.Decode(&checked); errors.Is(err, io.EOF) {
+			return yaml.YAMLToJSON(text)
+		} else if err != nil {
+			return nil, err
 		}
-		var value any
-		if err == nil {
-			document, err = yaml.YAMLToJSONStrict(document)
-		}
-		if err == nil {
-			err = kjson.Unmarshal(document, &value)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", len(values)+1, err)
-		}
-		values = append(values, value)
 	}
 }
 
@@ -87,6 +140,12 @@ func appendObjects(objects []map[string]any, value any) ([]map[string]any, error
 		var isList bool
 		if items, isList = value["items"].([]any); kind != "List" && (!isList || !strings.HasSuffix(kind, "List")) {
 			return append(objects, value), nil
+		}
+		for _, item := range items {
+			// The API server leaves the type off the items of a list such as a PodList.
+			if fields, ok := item.(map[string]any); ok && kind != "List" && fields["kind"] == nil && fields["apiVersion"] == nil {
+				fields["apiVersion"], fields["kind"] = value["apiVersion"], strings.TrimSuffix(kind, "List")
+			}
 		}
 	default:
 		return nil, errors.New("is not a Kubernetes object: it needs apiVersion and kind")

@@ -58,6 +58,25 @@ func Text(data []byte) ([]byte, error) {
 	return data, nil
 }
 
+// SavedLike undoes Text: it gives text the encoding, byte order mark and line ends of the original file.
+func SavedLike(original, text []byte) ([]byte, error) {
+	wide := wideEncoding(original)
+	if wide == nil {
+		wide = encoding.Nop
+	}
+	original, err := wide.NewDecoder().Bytes(original)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.Contains(original, []byte("\r\n")) {
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+	}
+	if bytes.HasPrefix(original, []byte("\uFEFF")) {
+		text = append([]byte("\uFEFF"), text...)
+	}
+	return wide.NewEncoder().Bytes(text)
+}
+
 // wideEncoding recognises UTF-16 and UTF-32 by a byte order mark, or by the zero half of a first ASCII letter.
 func wideEncoding(data []byte) encoding.Encoding {
 	has := func(prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }
