@@ -18,9 +18,6 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/template"
 )
 
-// crdManager is the same for all watches, since several can share a directory.
-const crdManager = "jsonnet-controller"
-
 // installCRDs applies the directory's CRDs unless that is done. A failure does not stop the watch: someone else
 // may install them.
 func (r *runner) installCRDs(ctx context.Context) {
@@ -48,13 +45,13 @@ func (r *runner) installCRD(ctx context.Context, crd map[string]any) error {
 	data, _ := json.Marshal(crd)
 	digest := object.Hash(string(data))
 	live, err := r.client.Get(ctx, cluster.CRDs(), "", u.GetName())
-	if err != nil || live != nil && live.Annotations[object.Digest] == digest && plan.Covers(crdManager, crd, live) {
+	if err != nil || live != nil && live.Annotations[object.Digest] == digest && plan.Covers(template.CRDManager, crd, live) {
 		return err
 	}
 	if err := unstructured.SetNestedField(crd, digest, "metadata", "annotations", object.Digest); err != nil {
 		return err
 	}
-	if _, err := r.client.Apply(ctx, cluster.CRDs(), object.Ref{Name: u.GetName()}, crd, cluster.Write{Manager: crdManager}); err != nil {
+	if _, err := r.client.Apply(ctx, cluster.CRDs(), object.Ref{Name: u.GetName()}, crd, cluster.Write{Manager: template.CRDManager}); err != nil {
 		return err
 	}
 	r.log.Info("Installed the CRD", "crd", u.GetName())

@@ -55,7 +55,7 @@ func NewRoot() *cobra.Command {
 		newRun(),
 		newVersion(),
 	)
-	root.AddCommand(newInit(), newRender(), newTest(), newCompletion())
+	root.AddCommand(newInit(), newRender(), newTest(), newDiff(), newTree(), newSync(), newSuspend(), newResume(), newRelease(), newCompletion())
 	return root
 }
 

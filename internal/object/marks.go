@@ -124,3 +124,13 @@ func (o Owner) Orphaned(child *Live) bool {
 func (o Owner) MayReference(child Ref) bool {
 	return o.Parent.Namespace == "" || o.Parent.Namespace == child.Namespace
 }
+
+// StatusWriters returns the names of the watches that have written the parent's status.
+func StatusWriters(parent *Live) (watches []string) {
+	for _, entry := range parent.ManagedFields {
+		if name, ours := strings.CutPrefix(entry.Manager, managerPrefix); ours && entry.Subresource == "status" {
+			watches = append(watches, name)
+		}
+	}
+	return watches
+}

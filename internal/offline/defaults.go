@@ -135,3 +135,14 @@ func (s structural) object(fields map[string]any, prefix string, isResource bool
 		}
 	}
 }
+
+// Defaulted returns a live object as the API server will serve it once the project's CRD files are applied.
+func (p *Project) Defaulted(live *object.Live) (*object.Live, error) {
+	s := schemaOf(p.CRDs, live.GroupVersionKind())
+	if s == nil {
+		return live, nil
+	}
+	content := live.Unstructured().Object
+	conform(content, s)
+	return object.FromContent(content)
+}

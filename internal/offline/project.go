@@ -21,12 +21,12 @@ type Project struct {
 	// Note receives warnings about the documents, and what std.trace prints. It may be nil.
 	Note func(string)
 
-	runner template.Runner
+	Runner template.Runner
 }
 
 // New renders the project's CRD files.
 func New(ctx context.Context, p *project.Project, runner template.Runner) (*Project, error) {
-	result := &Project{Project: p, Namespace: "default", runner: runner}
+	result := &Project{Project: p, Namespace: "default", Runner: runner}
 	var seen []*source.Directory
 	for _, w := range p.Watches {
 		if slices.Contains(seen, w.Templates) {

@@ -66,7 +66,7 @@ func describe(watches []project.Watch) string {
 
 func (c *Cluster) parent(w project.Watch, live *object.Live) Parent {
 	return Parent{Watch: w, Live: live, renderer: template.Renderer{
-		Runner: c.project.runner, Directory: w.Templates, Parent: live, Secrets: &object.Redactor{}, Trace: c.project.Note,
+		Runner: c.project.Runner, Directory: w.Templates, Parent: live, Secrets: &object.Redactor{}, Trace: c.project.Note,
 		Lookups: lookup.Session{Source: c, Watch: w.Watch, Parent: live.Ref()},
 		Scope:   plan.Scope{Parent: live.Ref(), Allowed: w.Children, Kind: c.kinds.Kind},
 	}}

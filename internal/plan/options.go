@@ -97,8 +97,8 @@ func (c *Child) readGenerate(keys string) error {
 	return nil
 }
 
-// waveOf reads the wave from a live child, because deleting must not need the template.
-func waveOf(live *object.Live) int {
+// WaveOf reads the wave from a live child, because deleting must not need the template.
+func WaveOf(live *object.Live) int {
 	wave, _ := strconv.Atoi(live.Annotations[object.Wave])
 	return wave
 }

@@ -62,7 +62,7 @@ func (p Policy) Removals(entries []Removal, staying []object.Ref, occasion Occas
 	for i := range entries {
 		e := &entries[i]
 		if e.Action = p.Fate(e.Live, occasion); e.Live != nil {
-			e.Wave = waveOf(e.Live)
+			e.Wave = WaveOf(e.Live)
 		}
 		if e.Action == Released || e.Action == Retained {
 			spared[e.Ref] = e.Action

@@ -13,6 +13,9 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 )
 
+// CRDManager is the field manager of CRD files. It is the same for all watches, since several can share a directory.
+const CRDManager = "jsonnet-controller"
+
 // CRDs returns the definitions in a directory's CRD file, without the fields that a server adds.
 func CRDs(ctx context.Context, runner Runner, d *source.Directory) ([]map[string]any, error) {
 	if d.CRD == "" {

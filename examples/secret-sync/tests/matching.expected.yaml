@@ -1,0 +1,10 @@
+parent: Secret platform/registry
+children:
+- apiVersion: v1
+  data:
+    token: ZXhhbXBsZQ==
+  kind: Secret
+  metadata:
+    name: registry
+    namespace: storefront
+  type: Opaque

@@ -1,0 +1,2 @@
+parent: Secret default/registry
+error: say where to copy it

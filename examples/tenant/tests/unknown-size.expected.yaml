@@ -1,0 +1,2 @@
+parent: Namespace shop
+error: must be small or large, not "huge"
