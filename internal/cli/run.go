@@ -3,9 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -14,6 +19,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -22,8 +28,10 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/jsonnet-controller/jsonnet-controller/controllers"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/metrics"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/project"
+	"github.com/jsonnet-controller/jsonnet-controller/pkg/watches"
 )
 
 type runCommand struct {
@@ -32,7 +40,8 @@ type runCommand struct {
 	options controllers.Options
 	logging zap.Options
 
-	leaderElect                                bool
+	leaderElect, secureMetrics                 bool
+	leaseName, leaseNamespace, metricsCerts    string
 	metricsAddress, probeAddress, pprofAddress string
 }
 
@@ -55,7 +64,11 @@ func newRun() *cobra.Command {
 	flags.StringVar(&c.options.Selector, "selector", "", "Be one shard: only work on the parents that match this label selector")
 	flags.BoolVar(&c.options.InstallCRDs, "install-crds", true, "Apply each directory's CRD file")
 	flags.BoolVar(&c.leaderElect, "leader-elect", false, "Only work while holding a lease, so that several replicas can run")
+	flags.StringVar(&c.leaseName, "leader-election-id", "", "The lease's name, before a shard's suffix (default the controller name)")
+	flags.StringVar(&c.leaseNamespace, "leader-election-namespace", "", "The lease's namespace (default the pod's or the kubeconfig's)")
 	flags.StringVar(&c.metricsAddress, "metrics-bind-address", "0", "Serve Prometheus metrics at this address; 0 is off")
+	flags.BoolVar(&c.secureMetrics, "metrics-secure", false, "Serve metrics over HTTPS, and only to those whom RBAC allows to get /metrics")
+	flags.StringVar(&c.metricsCerts, "metrics-cert-path", "", "A directory with tls.crt and tls.key for --metrics-secure (default a self-signed certificate)")
 	flags.StringVar(&c.probeAddress, "health-probe-bind-address", "0", "Serve /healthz and /readyz at this address; 0 is off")
 	flags.StringVar(&c.pprofAddress, "pprof-bind-address", "0", "Serve Go profiles at this address, without authentication; 0 is off")
 	zapFlags := flag.NewFlagSet("zap", flag.ContinueOnError)
@@ -74,24 +87,31 @@ func (c *runCommand) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--selector: %w", err)
 	}
+	if c.leaseNamespace != "" && len(validation.IsDNS1123Label(c.leaseNamespace)) > 0 {
+		return fmt.Errorf("--leader-election-namespace: %q is not a namespace name; use lower-case letters, digits and '-'", c.leaseNamespace)
+	}
+	serving, err := c.metricsOptions()
+	if err != nil {
+		return err
+	}
 	config, namespace, err := c.connection.load()
 	if err != nil {
 		return err
 	}
-	lease := c.name()
-	if !shard.Empty() {
-		lease += "-" + object.Hash(shard.String())[:10]
-	}
 	mgr, err := manager.New(config, manager.Options{
 		Logger:                        logger,
-		Metrics:                       metricsserver.Options{BindAddress: c.metricsAddress},
+		Metrics:                       serving,
 		HealthProbeBindAddress:        c.probeAddress,
 		PprofBindAddress:              c.pprofAddress,
 		LeaderElection:                c.leaderElect,
-		LeaderElectionID:              lease,
-		LeaderElectionNamespace:       namespace,
+		LeaderElectionID:              leaseName(cmp.Or(c.leaseName, c.name()), shard),
+		LeaderElectionNamespace:       cmp.Or(c.leaseNamespace, namespace),
+		LeaderElectionLabels:          map[string]string{"app.kubernetes.io/name": watches.DefaultName},
 		LeaderElectionReleaseOnCancel: true,
-		GracefulShutdownTimeout:       new(20 * time.Second),
+		// A standby looks at the lease every 1 to 2.2 of these, which is how long a hand-over takes.
+		RetryPeriod: new(time.Second),
+		// This leaves time to release the lease within a pod's default grace period of 30 seconds.
+		GracefulShutdownTimeout: new(20 * time.Second),
 	})
 	if err != nil {
 		return err
@@ -102,6 +122,40 @@ func (c *runCommand) run(ctx context.Context) error {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+func (c *runCommand) metricsOptions() (metricsserver.Options, error) {
+	options := metricsserver.Options{BindAddress: c.metricsAddress, SecureServing: c.secureMetrics, CertDir: c.metricsCerts}
+	if c.secureMetrics {
+		options.FilterProvider = metrics.Guard
+	}
+	if c.metricsCerts == "" {
+		return options, nil
+	}
+	if !c.secureMetrics {
+		return options, errors.New("--metrics-cert-path has no effect without --metrics-secure; pass both")
+	}
+	// controller-runtime would quietly fall back on a self-signed certificate.
+	if _, err := tls.LoadX509KeyPair(filepath.Join(c.metricsCerts, "tls.crt"), filepath.Join(c.metricsCerts, "tls.key")); err != nil {
+		return options, fmt.Errorf("--metrics-cert-path must hold tls.crt and tls.key: %w", err)
+	}
+	return options, nil
+}
+
+var notInLeaseName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// leaseName gives each name and shard a valid lease of its own. A controller name may hold capitals and
+// underscores, which a lease's may not.
+func leaseName(name string, shard labels.Selector) string {
+	if len(name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		readable := notInLeaseName.ReplaceAllString(strings.ToLower(name), "-")
+		readable = readable[:min(len(readable), validation.DNS1123LabelMaxLength)]
+		name = strings.TrimLeft(readable+"-"+object.Hash(name)[:10], "-")
+	}
+	if !shard.Empty() {
+		name += "-" + object.Hash(shard.String())[:10]
+	}
+	return name
 }
 
 // logger writes for people on a terminal and JSON elsewhere, unless a --zap flag says otherwise.

@@ -66,9 +66,14 @@ func result(ok bool) string {
 // Reloaded counts one reload.
 func (m *Metrics) Reloaded(ok bool) {
 	m.reloads.WithLabelValues(result(ok)).Inc()
-	if m.lastReload.Set(0); ok {
-		m.lastReload.Set(1)
+	m.lastReload.Set(truth(ok))
+}
+
+func truth(is bool) float64 {
+	if is {
+		return 1
 	}
+	return 0
 }
 
 // Watch is the metrics of one watch.
@@ -84,13 +89,7 @@ func (m *Metrics) Watch(name, resource string) Watch {
 }
 
 // Up says whether the watch is running.
-func (w Watch) Up(up bool) {
-	value := 0.0
-	if up {
-		value = 1
-	}
-	w.all.up.WithLabelValues(w.name, w.resource).Set(value)
-}
+func (w Watch) Up(up bool) { w.all.up.WithLabelValues(w.name, w.resource).Set(truth(up)) }
 
 // Moved counts a parent under another reason. An empty reason is none.
 func (w Watch) Moved(from, to string) {
