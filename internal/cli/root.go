@@ -53,6 +53,7 @@ func NewRoot() *cobra.Command {
 		newWait(),
 		newOperator(),
 		newRun(),
+		newManifests(),
 		newVersion(),
 	)
 	root.AddCommand(newInit(), newRender(), newTest(), newDiff(), newTree(), newSync(), newSuspend(), newResume(), newRelease(), newCompletion())
