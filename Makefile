@@ -7,7 +7,7 @@ WATCHES ?= $(if $(filter-out webapp,$(EXAMPLE)),examples/$(EXAMPLE)/watches.json
 
 .PHONY: help
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: build
 build: ## Build bin/jsonnet-controller
@@ -36,3 +36,50 @@ lint: ## Run gofmt, go vet and golangci-lint
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	hack/golangci-lint.sh run ./...
+	cd hack/image && go vet ./... && ../golangci-lint.sh run ./...
+
+# Packaging and deployment. docs/deploying.md explains the variables.
+TEMPLATES ?= configmap
+CONFIG ?= config
+OVERLAY ?= $(CONFIG)/default
+KUBECTL ?= kubectl
+VARIANT ?= plain
+ARCH ?= $(shell go env GOARCH)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+SETTINGS = CLI=bin/jsonnet-controller $(foreach name,WATCHES TEMPLATES CONFIG OVERLAY KUBECTL IMG VARIANT BASE ARCH VERSION,$(name)='$($(name))')
+
+ifneq ($(filter-out configmap image,$(TEMPLATES)),)
+$(error TEMPLATES must be configmap or image, not '$(TEMPLATES)')
+endif
+
+.PHONY: manifests
+manifests: build ## Generate the CRDs, the RBAC and the templates' ConfigMap in config/
+	@$(SETTINGS) hack/generate.sh '$(CONFIG)'
+
+.PHONY: check-manifests
+check-manifests: build ## Fail if `make manifests` would change anything
+	@set -e; fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; cp -R '$(CONFIG)/.' "$$fresh"; \
+	$(SETTINGS) hack/generate.sh "$$fresh"; \
+	diff -ru '$(CONFIG)' "$$fresh" || { echo "$(CONFIG)/ is stale; run 'make manifests' and commit the result"; exit 1; }
+
+# The field manager is the manager's own, so that it can later drop what a CRD file no longer has.
+.PHONY: install
+install: manifests ## Apply the CRDs to the current cluster
+	@! grep -q '^kind:' '$(CONFIG)/crd/crds.yaml' || '$(KUBECTL)' apply --server-side --force-conflicts --field-manager jsonnet-controller --kustomize '$(CONFIG)/crd'
+
+.PHONY: deploy
+deploy: install ## Deploy to the current cluster (IMG=image, the first time)
+	@$(SETTINGS) hack/deploy.sh up
+
+.PHONY: undeploy
+undeploy: build ## Stop the manager and release its parents; keeps them, their children and the CRDs
+	@$(SETTINGS) hack/deploy.sh down
+
+.PHONY: image
+image: ## Build dist/image.tar, an OCI archive, without Docker (IMG=name, VARIANT=bash, TEMPLATES=image)
+	@$(SETTINGS) hack/image.sh '$(DIST)/image.tar'
+
+.PHONY: dist
+dist: ## Build archives and checksums for Linux and macOS in dist/
+	@$(SETTINGS) hack/dist.sh '$(DIST)' $(PLATFORMS)

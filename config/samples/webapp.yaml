@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: WebApp
+metadata:
+  name: sample
+spec:
+  image: nginx:1.28
