@@ -31,6 +31,10 @@ dev: build ## Run the manager on a throwaway control plane until Ctrl-C (EXAMPLE
 test: ## Run every test, on a real API server (RACE=1 adds the race detector)
 	go test $(if $(RACE),-race) -p 1 -timeout 40m ./...
 
+.PHONY: docs
+docs: ## Write docs/cli.md from the commands' help
+	go test ./internal/cli -run TestReference -update
+
 .PHONY: lint
 lint: ## Run gofmt, go vet and golangci-lint
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

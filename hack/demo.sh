@@ -36,11 +36,13 @@ cat examples/webapp/sample.yaml
 run kubectl apply -f examples/webapp/sample.yaml
 ready 1
 run kubectl get webapps
+run jsonnet-controller tree webapp/hello
 children
 
 step "Edit it: a new image and no host. A new migration runs, the Deployment changes in place, the Ingress is pruned."
 run kubectl patch webapp hello --type=merge -p '{"spec":{"image":"nginx:1.29","host":null}}'
 ready 2
+run jsonnet-controller tree webapp/hello
 children
 
 step "Drift: someone changes the Deployment's image and deletes the Service. Both are put back."

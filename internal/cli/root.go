@@ -46,6 +46,7 @@ func NewRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "jsonnet-controller",
 		Short:         "Write Kubernetes operators in Jsonnet",
+		Example:       "  jsonnet-controller init Website.example.com\n  jsonnet-controller test\n  jsonnet-controller run",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -123,7 +123,7 @@ func (e *Error) Error() string { return e.Frames[0].String() + ": " + e.Message 
 func (e *Error) Explain() string {
 	lines := []string{e.Error()}
 	for i, frame := range e.Frames {
-		if i == 0 && frame.Line > 0 {
+		if i == 0 && frame.Source != "" {
 			lines = append(lines, fmt.Sprintf("  %d | %s", frame.Line, frame.Source))
 		} else if i > 0 {
 			lines = append(lines, fmt.Sprintf("  from %s: %s", frame, strings.TrimSpace(frame.Source)))

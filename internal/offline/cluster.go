@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -15,6 +16,7 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/lookup"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/project"
 )
 
 // Cluster holds documents as an API server would have stored them. It is a lookup.Source.
@@ -40,7 +42,7 @@ func (p *Project) Cluster(documents []map[string]any) (*Cluster, error) {
 	for i, document := range documents {
 		ref := refOf(document)
 		if ref.Name == "" {
-			return nil, fmt.Errorf("object %d, a %s, needs a metadata.name that is a string", i+1, ref.Kind)
+			return nil, fmt.Errorf("object %d, of kind %q, needs a metadata.name that is a string", i+1, ref.Kind)
 		}
 		if err := c.store(runtime.DeepCopyJSON(document)); err != nil {
 			return nil, fmt.Errorf("%s: %w", ref, err)
@@ -52,7 +54,23 @@ func (p *Project) Cluster(documents []map[string]any) (*Cluster, error) {
 			c.kinds.assume(assumed(objects[0].GroupVersionKind()))
 		}
 	}
+	c.noteStrangers()
 	return c, nil
+}
+
+// noteStrangers catches a mistyped kind or group, which would otherwise pass for an object that is only looked up.
+func (c *Cluster) noteStrangers() {
+	for _, live := range c.objects {
+		r := assumed(live.GroupVersionKind())
+		used := slices.ContainsFunc(c.project.Watches, func(w project.Watch) bool { return r.Is(w.Resource) || r.In(w.Reads) || r.In(w.Children) })
+		resembles := slices.ContainsFunc(c.project.CRDs, func(crd map[string]any) bool {
+			spec := structural(crd).at("spec")
+			return spec["group"] == r.Group || spec.at("names")["kind"] == r.Kind
+		})
+		if resembles && !used && !c.kinds.Knows(r.GroupKind()) {
+			c.project.note(fmt.Sprintf("warning: %s is no parent, since nothing watches %s; check its apiVersion and kind", live.Ref(), r))
+		}
+	}
 }
 
 func refOf(document map[string]any) object.Ref {
@@ -79,8 +97,12 @@ func (c *Cluster) store(document map[string]any) error {
 	if err := admit(u); err != nil {
 		return err
 	}
-	for _, path := range conform(document, schemaOf(c.crds, kind)) {
+	s := schemaOf(c.crds, kind)
+	for _, path := range conform(document, s) {
 		c.project.note(fmt.Sprintf("warning: %s: %s is not in the CRD's schema, and is dropped", refOf(document), path))
+	}
+	if problems := s.validate(document, ""); len(problems) > 0 {
+		return fmt.Errorf("its CRD refuses it: %s", strings.Join(problems, "; "))
 	}
 	live, err := object.FromContent(document)
 	if err != nil {

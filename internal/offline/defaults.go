@@ -62,6 +62,14 @@ func (s structural) at(key string) structural {
 	return node
 }
 
+// field returns the schema of one of an object's fields, or nil.
+func (s structural) field(key string) structural {
+	if declared := s.at("properties").at(key); declared != nil {
+		return declared
+	}
+	return s.at("additionalProperties")
+}
+
 // schemaOf returns nil for a kind that none of the CRDs defines.
 func schemaOf(crds []map[string]any, kind schema.GroupVersionKind) structural {
 	for _, crd := range crds {
@@ -80,7 +88,6 @@ func schemaOf(crds []map[string]any, kind schema.GroupVersionKind) structural {
 }
 
 // conform prunes and defaults a custom resource as the API server does, and returns the paths of unknown fields.
-// It does not validate.
 func conform(document map[string]any, s structural) (unknown []string) {
 	if s != nil {
 		s.object(document, "", true, &unknown)
@@ -116,10 +123,7 @@ func (s structural) object(fields map[string]any, prefix string, isResource bool
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		field := properties.at(key)
-		if field == nil {
-			field = s.at("additionalProperties")
-		}
+		field := s.field(key)
 		if fields[key] == nil && field != nil && field["nullable"] != true {
 			if fields[key] = runtime.DeepCopyJSONValue(field["default"]); fields[key] == nil {
 				delete(fields, key)

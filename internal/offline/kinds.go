@@ -3,10 +3,13 @@ package offline
 import (
 	_ "embed"
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
@@ -64,11 +67,22 @@ func (k *Kinds) assume(r kinds.Resource) {
 	k.named = kinds.NewSet(k.resources)
 }
 
+var (
+	kindName    = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+	versionName = regexp.MustCompile(`^[a-z0-9-]*$`)
+)
+
 // Kind finds a kind at one version. It fails where no cluster would serve it: at a version that a known kind does
 // not have, or as a misspelt built-in kind.
 func (k *Kinds) Kind(kind schema.GroupKind, version string) (kinds.Resource, error) {
 	r, err := k.known.Kind(kind, version)
-	if err == nil || k.Knows(kind) || !strings.Contains(kind.Group, ".") {
+	if err == nil {
+		return r, nil
+	}
+	if twin, missing := k.known.Resolve(kind.String()); missing == nil && twin.Group == kind.Group && twin.Kind != kind.Kind {
+		return r, fmt.Errorf("kind %s %w; did you mean %s?", kind, kinds.ErrNotServed, twin.Kind)
+	}
+	if !kindName.MatchString(kind.Kind) || !versionName.MatchString(version) || len(validation.IsDNS1123Subdomain(kind.Group)) > 0 || k.Knows(kind) || !strings.Contains(kind.Group, ".") {
 		return r, err
 	}
 	// client-go also knows the kinds that are newer than the table, or behind a feature gate.

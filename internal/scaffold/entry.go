@@ -69,7 +69,7 @@ func addToYAML(text string, e entry) string {
 	first := lines[list.Line-1]
 	if list.Style&yaml.FlowStyle != 0 {
 		// The parser tells where a list opens, and not where it closes.
-		lines[list.Line-1] = strings.Replace(first, "[", "["+e.oneLine()+", ", 1)
+		lines[list.Line-1] = strings.Replace(first, "[", fmt.Sprintf("[{resource: %s, directory: %q}, ", e.resource, e.directory), 1)
 		return strings.Join(lines, "")
 	}
 	at := len(lines)

@@ -103,10 +103,15 @@ func (d document) yaml() (value any, err error) {
 		err = placed
 	}
 	message := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
-	switch {
-	case strings.Contains(message, "already "):
+	trimmed := bytes.TrimSpace(d.text)
+	switch hint := Hint(d.text); {
+	case strings.Contains(message, "already defined"):
 		message += "; remove one, or put --- between two objects"
-	case bytes.Contains(d.text, []byte("\n\t")):
+	case hint != "":
+		message += hint
+	case bytes.HasPrefix(trimmed, []byte("//")) || bytes.HasPrefix(trimmed, []byte("{")) && bytes.Contains(trimmed, []byte("// ")):
+		message += "; start comments with #, not //"
+	case !bytes.HasPrefix(trimmed, []byte("{")) && bytes.Contains(d.text, []byte("\n\t")):
 		message += "; indent with spaces, not tabs"
 	}
 	return nil, errors.New(message)

@@ -93,6 +93,19 @@ func wideEncoding(data []byte) encoding.Encoding {
 	return nil
 }
 
+// Hint is the end of a syntax error's message if text shows signs of being pasted from a page, and else empty.
+func Hint(text []byte) string {
+	switch {
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		return "; remove the ``` lines of the Markdown code block"
+	case bytes.ContainsRune(text, '\u00a0'):
+		return "; replace the no-break spaces with plain ones"
+	case bytes.ContainsAny(text, "“”‘’"):
+		return "; replace the curly quotes with straight ones"
+	}
+	return ""
+}
+
 // Nearest returns the candidate that a mistyped word most resembles.
 func Nearest(word string, candidates []string) string {
 	word = word[:min(len(word), 100)]

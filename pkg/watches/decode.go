@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/unicode/norm"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -113,12 +114,19 @@ func (d *decoder) watch(node *yaml.Node) Watch {
 	return w
 }
 
-// directory also takes the separators of Windows.
+// directory also takes the separators of Windows, and accents composed either way, which look the same and
+// which macOS does not tell apart.
 func (d *decoder) directory(path string) string {
+	root := d.root
 	if path = filepath.FromSlash(strings.ReplaceAll(path, `\`, "/")); filepath.IsAbs(path) {
-		return filepath.Clean(path)
+		root = ""
 	}
-	return filepath.Join(d.root, path)
+	for _, spelling := range []string{path, norm.NFC.String(path), norm.NFD.String(path)} {
+		if _, err := os.Stat(filepath.Join(root, spelling)); err == nil {
+			return filepath.Join(root, spelling)
+		}
+	}
+	return filepath.Join(root, path)
 }
 
 func (d *decoder) checkDirectory(path string) error {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/tailscale/hujson"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 )
 
 var lineInError = regexp.MustCompile(`^(?:hujson|yaml): line (\d+)(?:, column \d+)?: `)
@@ -34,10 +36,7 @@ func (d *decoder) parse(text []byte) *yaml.Node {
 			line, _ = strconv.Atoi(match[1])
 			message = message[len(match[0]):]
 		}
-		if bytes.ContainsAny(text, "“”‘’") {
-			message += `; replace the curly quotes with straight ones`
-		}
-		d.report(line, "%s", message)
+		d.report(line, "%s%s", strings.TrimPrefix(message, "yaml: "), source.Hint(text))
 		return nil
 	}
 	return node
