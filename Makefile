@@ -30,6 +30,7 @@ dev: build ## Run the manager on a throwaway control plane until Ctrl-C (EXAMPLE
 .PHONY: test
 test: ## Run every test, on a real API server (RACE=1 adds the race detector)
 	go test $(if $(RACE),-race) -p 1 -timeout 40m ./...
+	go test -C hack/image ./...
 
 .PHONY: docs
 docs: ## Write docs/cli.md from the commands' help

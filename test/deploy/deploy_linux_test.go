@@ -120,11 +120,25 @@ func TestHooksAndShardsFromAConfigMapAndFromTheImage(t *testing.T) {
 	b.WaitFor("hook ran as 65532")
 	awaitCopy(t, namespace, "a", "three")
 
-	// Without OVERLAY, it still finds the shards.
+	// Without OVERLAY, it still finds the shards. It goes no further than a parent that it cannot release.
+	kubectl(t, namespace, `create configmap newer`)
+	kubectl(t, namespace, `annotate configmap newer inventory.jsonnet-controller.io/note={"v":99}`)
 	undeploy := w.start("make undeploy")
 	a.terminate()
 	b.terminate()
-	succeed(t, undeploy)
+	refused(t, undeploy, "run 'make undeploy' again")
+	await(t, system, "configmaps,serviceaccounts", names, "jsonnet-controller-watches jsonnet-controller")
+	kubectl(t, namespace, "delete configmap newer")
+	w.run("make undeploy")
 	await(t, system, installed, names, "")
 	await(t, namespace, "configmap/a configmap/a-copy", "{.items[1].metadata.uid}{.items[*].metadata.finalizers}", child)
+
+	// Outside the image, the hook's check of its sandbox would fail.
+	w.use(map[string]string{"note/helpers/say.sh": "true"})
+	again := startManager(t, filepath.Join(w.dir, "project", "watches.json"))
+	await(t, namespace, "configmap/a-copy", "{.metadata.uid} {.metadata.ownerReferences[*].name}", child+" a")
+	kubectl(t, namespace, "delete configmap a --timeout=90s")
+	if strings.Contains(again.Stderr(), "Created a handler's object") {
+		t.Error("taking the children back ran a handler")
+	}
 }

@@ -1,12 +1,15 @@
 package deploy_test
 
 import (
+	"crypto/tls"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"k8s.io/client-go/util/cert"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/testenv"
 )
@@ -61,4 +64,20 @@ func TestMetricsFollowWhatTheManagerDoes(t *testing.T) {
 			t.Errorf("docs/metrics.md lacks %s", name[1])
 		}
 	}
+}
+
+func TestMetricsAreServedWithTheGivenCertificate(t *testing.T) {
+	t.Parallel()
+	const host = "metrics.example.com"
+	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+	testenv.Must(t, err)
+	dir, address := t.TempDir(), freeAddress(t)
+	testenv.WriteFiles(t, dir, map[string]string{"tls.crt": string(certificate), "tls.key": string(key)})
+	startManager(t, project(t, notes(env.Namespace(t))), "--metrics-bind-address", address, "--metrics-secure", "--metrics-cert-path", dir)
+	awaitAnswer(t, "https://"+address+"/metrics", "", http.StatusUnauthorized)
+	roots, err := cert.NewPoolFromBytes(certificate)
+	testenv.Must(t, err)
+	connection, err := tls.Dial("tcp", address, &tls.Config{RootCAs: roots, ServerName: host})
+	testenv.Must(t, err)
+	testenv.Must(t, connection.Close())
 }
