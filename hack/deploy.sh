@@ -101,6 +101,8 @@ down() {
 
   # A manager that still ran would put its finalizers back.
   sed -n '/^Deployment /p' "$work/installed" | remove
+  # The pods outlive a Deployment that was deleted by other means.
+  kube wait pods --for delete --timeout 5m --namespace "$namespace" --selector app.kubernetes.io/name=jsonnet-controller,app.kubernetes.io/component=manager
   while read -r resource name where; do
     [[ -z $resource ]] || release "$resource" "$name" "$where"
   done <<<"$watches"

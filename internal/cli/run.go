@@ -59,7 +59,7 @@ func newRun() *cobra.Command {
 	flags := cmd.Flags()
 	c.connection.bind(flags)
 	c.projectFlags.bind(flags)
-	c.projectFlags.bindLimits(flags)
+	c.bindLimits(flags)
 	flags.StringSliceVarP(&c.options.Namespaces, "namespace", "n", nil, "Only watch this namespace; may be repeated (default all)")
 	flags.StringVar(&c.options.Selector, "selector", "", "Be one shard: only work on the parents that match this label selector")
 	flags.BoolVar(&c.options.InstallCRDs, "install-crds", true, "Apply each directory's CRD file")
@@ -94,7 +94,7 @@ func (c *runCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config, namespace, err := c.connection.load()
+	config, namespace, err := c.load()
 	if err != nil {
 		return err
 	}

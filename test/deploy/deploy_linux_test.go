@@ -30,6 +30,8 @@ func TestDeployEditAndUndeploy(t *testing.T) {
 	w.build("make build && " + w.documented("deploying.md", "make image IMG"))
 	image := w.unpack()
 	refused(t, testenv.Start(t, image.command(t, nil, "wait_for.sh", "pod")), "needs a name")
+	// Neither the namespace nor anything in it has to exist.
+	w.run("make undeploy")
 	refused(t, w.start("make deploy"), "say which image to run")
 	deploy := w.start(w.documented("deploying.md", "make deploy IMG"))
 	if succeed(t, deploy); deploy.Stderr() != "" {

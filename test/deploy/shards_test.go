@@ -73,7 +73,10 @@ func TestShardsKeepToTheirOwnParents(t *testing.T) {
 		s := shards[name]
 		s.Stop()
 		written := s.written()
-		if len(written) == 0 || len(s.selectors) == 0 {
+		s.mu.Lock()
+		selectors := s.selectors
+		s.mu.Unlock()
+		if len(written) == 0 || len(selectors) == 0 {
 			t.Fatalf("the proxy saw nothing of shard %s", name)
 		}
 		for _, object := range written {
@@ -81,7 +84,7 @@ func TestShardsKeepToTheirOwnParents(t *testing.T) {
 				t.Errorf("shard %s wrote to %s", name, object)
 			}
 		}
-		for _, selector := range s.selectors {
+		for _, selector := range selectors {
 			if !strings.HasSuffix(selector, "shard="+name) && !strings.HasSuffix(selector, "jsonnet-controller.io/shard="+label) {
 				t.Errorf("shard %s listed or watched %q, which is more than its share", name, selector)
 			}
