@@ -26,8 +26,8 @@ type Env struct {
 	// Root is the top of the checkout.
 	Root string
 
-	binary      func() (string, error)
-	controllers func() error
+	binary, plainBinary func() (string, error)
+	controllers         func() error
 }
 
 // Run is the body of a TestMain: it fills env, calls prepare if there is one, and runs the tests.
@@ -53,7 +53,10 @@ func run(m *testing.M, env *Env, prepare func() error) (code int, err error) {
 		return 1, err
 	}
 	defer func() { err = errors.Join(err, env.Stop()) }()
-	env.binary = sync.OnceValues(func() (string, error) { return build(env.Root, dir) })
+	env.plainBinary = sync.OnceValues(func() (string, error) { return build(env.Root, dir) })
+	if env.binary = env.plainBinary; Race() {
+		env.binary = sync.OnceValues(func() (string, error) { return build(env.Root, filepath.Join(dir, "race"), "-race") })
+	}
 	env.controllers = sync.OnceValue(env.StartControllers)
 	if env.Client, err = client.NewWithWatch(env.Config, client.Options{}); err != nil {
 		return 1, err
@@ -66,14 +69,9 @@ func run(m *testing.M, env *Env, prepare func() error) (code int, err error) {
 	return m.Run(), nil
 }
 
-// build compiles the product, with the race detector if the tests have it.
-func build(root, dir string) (string, error) {
+func build(root, dir string, flags ...string) (string, error) {
 	path := filepath.Join(dir, "jsonnet-controller")
-	args := []string{"build", "-ldflags=-w", "-o", path}
-	if Race() {
-		args = append(args, "-race")
-	}
-	cmd := exec.Command("go", append(args, ".")...)
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-ldflags=-w", "-o", path}, flags, []string{"."})...)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
@@ -87,7 +85,15 @@ func Race() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// Binary returns the path of the real binary.
+// PlainBinary is Binary without the race detector, which multiplies its use of memory.
+func (e *Env) PlainBinary(t testing.TB) string {
+	t.Helper()
+	path, err := e.plainBinary()
+	Must(t, err)
+	return path
+}
+
+// Binary returns the path of the real binary, built with the race detector if the tests are.
 func (e *Env) Binary(t testing.TB) string {
 	t.Helper()
 	path, err := e.binary()

@@ -58,6 +58,8 @@ type World struct {
 	NS, Dir string
 	Proxy   *Proxy
 	Manager *Process
+	// Program is what Launch starts.
+	Program string
 
 	metricsAddress string
 }
@@ -66,7 +68,7 @@ type World struct {
 // one watch of this namespace's Widgets with the given extra keys, and t/manifest.jsonnet yields spec.children.
 func (e *Env) World(t testing.TB, keys string, files map[string]string) *World {
 	t.Helper()
-	w := &World{Env: e, T: t, NS: e.Namespace(t), Dir: t.TempDir(), Proxy: e.Proxy(t)}
+	w := &World{Env: e, T: t, NS: e.Namespace(t), Dir: t.TempDir(), Proxy: e.Proxy(t), Program: "jsonnet-controller"}
 	all := map[string]string{
 		"watches.json":       `[{"resource": "widgets.test.example.com", "directory": "t", "namespaces": ["$NS"], "status": true, ` + keys + `}]`,
 		"t/manifest.jsonnet": `std.get(std.extVar('spec'), 'children')`,
@@ -91,7 +93,7 @@ func (w *World) expand(text string) string { return strings.ReplaceAll(text, "$N
 func (w *World) Launch(args ...string) *World {
 	w.T.Helper()
 	w.metricsAddress = FreeAddress(w.T)
-	w.Manager = Start(w.T, w.Command(w.T, "jsonnet-controller", slices.Concat([]string{"run", "--watches", filepath.Join(w.Dir, "watches.json"),
+	w.Manager = Start(w.T, w.Command(w.T, w.Program, slices.Concat([]string{"run", "--watches", filepath.Join(w.Dir, "watches.json"),
 		"--kubeconfig", w.Proxy.Kubeconfig, "--metrics-bind-address", w.metricsAddress}, args)...))
 	return w
 }
