@@ -39,7 +39,7 @@ func (r *reconciler) depart(ctx context.Context, key types.NamespacedName) recon
 		m.leftMarked = true
 		return after(m.backOff(100*time.Millisecond, time.Minute), priorityChange)
 	}
-	if !m.leftMarked {
+	if !m.leftMarked && m.ghost == nil {
 		delete(r.memories, key)
 	}
 	return reconcile.Result{}

@@ -49,7 +49,7 @@ func (p *pass) announce(outcomes []apply.Outcome) {
 	}
 	for action, refs := range byAction {
 		// Creating alone cannot loop.
-		p.churned = p.churned || action != plan.Created && !p.parent.Deleting()
+		p.churned = p.churned || action != plan.Created && action != plan.Held && !p.parent.Deleting()
 		if reason := eventReason(action); reason != "" && !p.parent.Deleting() {
 			p.event(corev1.EventTypeNormal, reason, string(action)+" "+summary(refs))
 		} else {

@@ -154,7 +154,11 @@ func (p *pass) conclude(err error) {
 		p.again(500 * time.Millisecond)
 		return
 	case errors.Is(err, engine.ErrBusy):
-		p.report = status.Report{Reason: status.Progressing, Message: engine.ErrBusy.Error()}
+		// A verdict that is still current says more than this does.
+		p.report = status.Report{}
+		if _, upToDate := status.Current(p.parent); p.writesStatus() && !upToDate {
+			p.say(status.Progressing, engine.ErrBusy.Error())
+		}
 		p.again(time.Second)
 		return
 	case killed != nil && killed.Heavy:

@@ -15,7 +15,9 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/status"
 )
 
-func (p *pass) writesStatus() bool { return p.watch.WritesStatus() && p.hasStatus.Load() }
+func (p *pass) writesStatus() bool {
+	return p.watch.WritesStatus() && p.hasStatus.Load() && !isGhost(p.parent)
+}
 
 // publish tells the user of the last report: in the metrics, as an Event if it is a new failure, and in the status.
 func (p *pass) publish(ctx context.Context) {

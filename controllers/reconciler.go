@@ -79,7 +79,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if r.parents.store(key.Namespace).Err() != nil {
 		return after(time.Second, priorityResync), nil
 	}
-	parent := r.parents.get(key)
+	parent, err := r.ghostOrParent(ctx, key)
+	if err != nil {
+		return after(time.Second, priorityResync), nil
+	}
 	if parent == nil {
 		return r.depart(ctx, key), nil
 	}

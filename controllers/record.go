@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validation"
@@ -63,6 +64,10 @@ func (p *pass) unmark(ctx context.Context) error {
 
 // writeMarks takes an empty inventory to mean no marks at all.
 func (p *pass) writeMarks(ctx context.Context, text string) error {
+	if isGhost(p.parent) {
+		p.updateGhost(text)
+		return nil
+	}
 	owner := p.policy.Owner
 	dropShell := p.hasShellMarks() && !p.shell
 	annotations := map[string]any{}
@@ -80,6 +85,9 @@ func (p *pass) writeMarks(ctx context.Context, text string) error {
 	})
 	if text != "" && !p.parent.Deleting() && !slices.Contains(finalizers, owner.Finalizer()) {
 		finalizers = append(finalizers, owner.Finalizer())
+		p.mu.Lock()
+		p.memory.markedAt = time.Now()
+		p.mu.Unlock()
 	}
 	if len(annotations) == 0 && slices.Equal(finalizers, p.parent.Finalizers) {
 		p.keepParent(p.parent)

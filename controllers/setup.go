@@ -66,7 +66,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	s := &supervisor{
 		options: options, config: mgr.GetConfig(), log: mgr.GetLogger(), shard: shard,
 		client: client, hub: cache.NewHub(client), pool: engine.NewPool(options.RenderTimeout, options.RenderMemory),
-		metrics: metrics.New(runtimemetrics.Registry), reloaded: make(chan struct{}, 1),
+		metrics: metrics.New(runtimemetrics.Registry), reloaded: make(chan struct{}, 1), elected: mgr.Elected(),
 	}
 	if !shard.Empty() {
 		s.shardLabel = object.Hash(shard.String())[:16]

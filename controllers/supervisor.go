@@ -40,6 +40,7 @@ type supervisor struct {
 
 	project  atomic.Pointer[project.Project]
 	reloaded chan struct{}
+	elected  <-chan struct{}
 
 	mu      sync.Mutex
 	runners map[string]*runner
@@ -141,6 +142,13 @@ func (s *supervisor) siblings(w project.Watch, resource kinds.Resource) (others 
 func (s *supervisor) ready(*http.Request) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	select {
+	case <-s.elected:
+		if s.runners == nil {
+			return cache.ErrLoading
+		}
+	default:
+	}
 	var broken []error
 	for _, r := range s.runners {
 		switch err := r.health(); {

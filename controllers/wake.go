@@ -3,6 +3,7 @@ package controllers
 import (
 	"math"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -38,6 +39,9 @@ type inbox struct {
 	queuedAtStart bool
 	// leftMarked says that the parent had our marks when it left the cache.
 	leftMarked bool
+	// markedAt is when this process gave the parent its finalizer. See ghost.go for why, and for ghost.
+	markedAt time.Time
+	ghost    *object.Live
 }
 
 type overwritten struct {
@@ -116,6 +120,7 @@ func (r *reconciler) parentChanged(change cache.Change) {
 	if change.Gone {
 		owner := object.OwnerOf(r.watch.Name, parent)
 		m.woken, m.leftMarked = true, m.leftMarked || apply.Marked(owner, parent) || old != nil && apply.Marked(owner, old)
+		m.noteIfGhost(owner, change)
 	} else if !m.hear(parent) {
 		return
 	} else if key := object.InventoryPrefix + r.watch.Name; old != nil && old.Annotations[key] != "" && old.Annotations[key] != parent.Annotations[key] && len(m.overwritten) < 8 {

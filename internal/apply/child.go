@@ -159,6 +159,8 @@ func (a *Applier) remark(ctx context.Context, o *Outcome) error {
 		}
 		if o.Action == plan.Unchanged && (a.Policy.Owner.Orphaned(o.After) || o.After.Labels[object.OwnerLabel] != a.Policy.Owner.Label) {
 			o.Action = plan.Repaired
+		} else if o.Action == plan.Unchanged {
+			o.Action = plan.Marked
 		}
 		a.wrote(o, after)
 	}

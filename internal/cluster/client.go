@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -31,6 +32,8 @@ type Client struct {
 func New(config *rest.Config) (*Client, error) {
 	config = dynamic.ConfigFor(config)
 	config.ContentType, config.AcceptContentTypes = "application/json", "application/json"
+	// Otherwise errors would put every resource in the group meta.k8s.io.
+	config.GroupVersion = &schema.GroupVersion{}
 	if config.QPS == 0 {
 		config.QPS = -1
 	}

@@ -3,8 +3,11 @@
 package devcluster
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -124,6 +127,16 @@ func (c *Cluster) RestartAPIServer() error {
 		return err
 	}
 	return server.Start()
+}
+
+// Erase removes a key from etcd behind the API server's back, finalizers or not.
+func (c *Cluster) Erase(key string) error {
+	body, _ := json.Marshal(map[string][]byte{"key": []byte(key)})
+	response, err := http.Post(c.env.ControlPlane.Etcd.URL.JoinPath("/v3/kv/deleterange").String(), "application/json", bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }
 
 // Stop ends the servers and removes their data.

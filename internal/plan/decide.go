@@ -19,6 +19,8 @@ const (
 	Reapplied Action = "reapplied"
 	Recreated Action = "recreated"
 	Adopted   Action = "adopted"
+	// Marked has only the controller's own marks put right, as after a move to another shard.
+	Marked Action = "marked"
 	// Held waits for a lower wave or a wait-for.
 	Held Action = "held"
 	// Conflict is an object of that name that is not ours.

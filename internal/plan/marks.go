@@ -32,6 +32,13 @@ func (p Policy) foreignReferences(references []metav1.OwnerReference) []metav1.O
 	return slices.DeleteFunc(slices.Clone(references), func(r metav1.OwnerReference) bool { return r.UID == p.Owner.UID })
 }
 
+// othersOn also leaves out a reference that was given for an earlier parent.
+func (p Policy) othersOn(live *object.Live) []metav1.OwnerReference {
+	return slices.DeleteFunc(p.foreignReferences(live.OwnerReferences), func(r metav1.OwnerReference) bool {
+		return string(r.UID) == live.Annotations[object.Referenced]
+	})
+}
+
 // Label adds the labels that put an object in this watch's cache to a copy that Body returned.
 func (p Policy) Label(body map[string]any) {
 	labels := edit(body["metadata"].(map[string]any), "labels")
@@ -50,7 +57,7 @@ func (p Policy) Desired(c *Child, live *object.Live) map[string]any {
 	var existing []metav1.OwnerReference
 	if u.SetResourceVersion(MissingVersion); live != nil {
 		u.SetResourceVersion(live.ResourceVersion)
-		existing = live.OwnerReferences
+		existing = p.othersOn(live)
 	}
 	if p.references(c, live) {
 		rendered := p.foreignReferences(u.GetOwnerReferences())
@@ -80,7 +87,7 @@ func (p Policy) Remark(c *Child, live *object.Live) map[string]any {
 	case want:
 		patch.set("annotations", live.Annotations, object.Referenced, string(p.Owner.UID))
 		if !p.Owner.ReferencedBy(live) {
-			patch["ownerReferences"] = append(slices.Clone(live.OwnerReferences), p.reference(live.OwnerReferences))
+			patch["ownerReferences"] = append(p.othersOn(live), p.reference(p.othersOn(live)))
 		}
 	case !c.rendersReference(p.Owner):
 		p.unreference(patch, live)
@@ -114,7 +121,7 @@ func (p Policy) LetGo(live *object.Live) map[string]any {
 func (p Policy) unreference(patch metadataPatch, live *object.Live) {
 	patch.set("annotations", live.Annotations, object.Referenced, "")
 	if p.Owner.ReferencedBy(live) {
-		patch["ownerReferences"] = p.foreignReferences(live.OwnerReferences)
+		patch["ownerReferences"] = p.othersOn(live)
 	}
 }
 

@@ -78,7 +78,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
-func tail(s string) string { return s[max(0, len(s)-8000):] }
+func tail(s string) string { return s[max(0, len(s)-4000):] }
 
 // Stdout returns what was printed so far.
 func (p *Process) Stdout() string { return p.stdout.String() }

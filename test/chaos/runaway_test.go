@@ -20,7 +20,7 @@ local double(text, n) = if n == 0 then text else double(std.join('', [text, text
 	spin: spin(100),
 	recurse: recurse(0),
 	grow: std.length(double('x', 34)),
-	leap: std.length(std.makeArray(1e9, function(i) i)),
+	leap: std.length(std.range(1, 1e9)),
 	many: [child('c' + i) for i in std.range(1, 100000)],
 }[spec.does]`
 
@@ -33,7 +33,7 @@ func TestRunawayTemplatesStallOnlyThemselves(t *testing.T) {
 	w.Run("--render-timeout", size("3s", "10s"))
 	peak := procstat.PeakMemory(w.Manager.Cmd.Process.Pid, 10*time.Millisecond)
 	// Whether time or memory runs out first depends on the machine.
-	kinds := []struct{ does, complaint string }{{"spin", "killed after"}, {"recurse", "max stack frames"}, {"grow", "killed"}, {"leap", "killed for using more than 512 MiB"}, {"many", "t/manifest.jsonnet: the "}}
+	kinds := []struct{ does, complaint string }{{"spin", "killed after"}, {"recurse", "max stack frames"}, {"grow", "killed"}, {"leap", "killed"}, {"many", "t/manifest.jsonnet: the "}}
 	const hostile = 20
 	for i := range hostile {
 		w.Create(testenv.Widget, fmt.Sprint("hostile", i), "spec: {does: "+kinds[i%len(kinds)].does+"}")

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/testenv"
@@ -88,7 +89,11 @@ func (s *subject) meddle(random *rand.Rand, name string) {
 		s.Create(testenv.Widget, name, spec)
 	case parent.GetDeletionTimestamp() != nil:
 	case choice < 2:
-		s.Delete(testenv.Widget, name)
+		// Without a precondition, the server can delete a parent in the very moment that it gets its finalizer. The
+		// manager makes up for that from memory, which a kill would erase.
+		if err := s.Client.Delete(s.T.Context(), parent, client.Preconditions{ResourceVersion: new(parent.GetResourceVersion())}); !apierrors.IsConflict(err) {
+			testenv.Must(s.T, err)
+		}
 	case choice == 2 && child != nil:
 		testenv.Must(s.T, client.IgnoreNotFound(s.Client.Delete(s.T.Context(), child)))
 	case choice == 3 && child != nil:

@@ -153,3 +153,18 @@ func TestTwoWatchesOfOneResourceKeepApart(t *testing.T) {
 	w.AwaitGone(widget, "p")
 	expect(t, "children left", len(w.List(configMap)), 0)
 }
+
+// The API server does this to a parent that is deleted in the moment that it gets its first finalizer.
+func TestParentDeletedInSpiteOfItsFinalizer(t *testing.T) {
+	w := run(t, "", files{"t/ondelete/a.jsonnet": marker("deleted")})
+	w.Render("p", cm("a", "1"), cm("slow", "1", "wave=1"))
+	w.AwaitReason("p", "Applied")
+	w.Patch(configMap, "slow", `metadata: {finalizers: [example.com/hold]}`)
+	testenv.Must(t, w.Erase("/registry/test.example.com/widgets/"+w.NS+"/p"))
+	w.AwaitGone(widget, "p")
+	w.Render("p", cm("b", "1"))
+	w.Patch(configMap, "slow", `metadata: {finalizers: null}`)
+	w.AwaitReason("p", "Applied")
+	expect(t, "the old children", w.Get(configMap, "a") != nil || w.Get(configMap, "slow") != nil, false)
+	expect(t, "ondelete runs", countNamed(w, configMap, "deleted-"), 1)
+}
