@@ -55,6 +55,9 @@ func (r *runner) installCRD(ctx context.Context, crd map[string]any) error {
 		return err
 	}
 	r.log.Info("Installed the CRD", "crd", u.GetName())
+	if live != nil {
+		r.rereads = 3
+	}
 	// Discovery follows in a moment. Waiting spares the user an error that mends itself; if it persists, the watch
 	// reports it.
 	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 5*time.Second, true, func(ctx context.Context) (bool, error) {
@@ -67,4 +70,22 @@ func (r *runner) installCRD(ctx context.Context, crd map[string]any) error {
 		return true, err
 	})
 	return nil
+}
+
+// rereadParents picks up the defaults of a CRD that was just changed. It is repeated, since the API server takes a
+// moment to switch to the new schema.
+func (r *runner) rereadParents(ctx context.Context, rec *reconciler) {
+	if r.rereads == 0 {
+		return
+	}
+	for _, store := range rec.parents {
+		changed, err := store.Reread(ctx, r.client)
+		if err != nil {
+			return
+		}
+		for _, parent := range changed {
+			rec.wake(keyOf(parent))
+		}
+	}
+	r.rereads--
 }

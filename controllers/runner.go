@@ -39,6 +39,8 @@ type runner struct {
 	installed, crdProblem string
 	incoming              chan *source.Directory
 	stop                  func()
+	// rereads is how many more times the parents are to be listed, after a change to their CRD.
+	rereads int
 
 	healthMu sync.Mutex
 	problem  error
@@ -155,9 +157,11 @@ func (r *runner) tend(ctx context.Context, rec *reconciler) error {
 			return context.Cause(ctx)
 		case <-tick.C:
 			r.installCRDs(ctx)
+			r.rereadParents(ctx, rec)
 		case d := <-r.incoming:
 			if r.templates.Swap(d).Digest != d.Digest {
 				r.installCRDs(ctx)
+				r.rereadParents(ctx, rec)
 				rec.wakeAll()
 			}
 		}

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strconv"
 	"sync"
@@ -90,6 +91,21 @@ func (s *Store) Put(live *object.Live) {
 	}
 }
 
+// Reread lists the selection again, and returns the objects that read differently at the same resource version. A
+// changed CRD does that, by its defaults, and no watch tells of it.
+func (s *Store) Reread(ctx context.Context, client *cluster.Client) (changed []*object.Live, err error) {
+	listed, _, err := client.List(ctx, s.selection)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, live := range listed {
+		known, ok := s.entries[keyOf(live)]
+		if ok && !known.deleted && known.live.ResourceVersion == live.ResourceVersion && known.live.Intent() != live.Intent() {
+			s.entries[keyOf(live)], changed = entry{live: live}, append(changed, live)
+		}
+	}
+	return changed, err
+}
+
 // Forget records that an object is gone.
 func (s *Store) Forget(live *object.Live) {
 	s.mu.Lock()
@@ -117,6 +133,8 @@ func (s *Store) observe(live *object.Live, gone bool) {
 	case ok && known.live.Revision() > live.Revision():
 	case gone:
 		delete(s.entries, key)
+	case ok && !known.deleted && known.live.ResourceVersion == live.ResourceVersion:
+		// For a moment after a CRD changes, a watch still decodes by the old schema, and a write's answer by the new.
 	case known.deleted && known.live.UID == live.UID && s.labels.Matches(labels.Set(known.live.Labels)):
 		s.entries[key] = entry{live: live, deleted: true}
 	default:
