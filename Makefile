@@ -32,6 +32,17 @@ test: ## Run every test, on a real API server (RACE=1 adds the race detector)
 	go test $(if $(RACE),-race) -p 1 -timeout 40m ./...
 	go test -C hack/image ./...
 
+.PHONY: chaos
+chaos: ## Run the full fault tests, and fuzz the parsers (SEED=number, FUZZTIME=duration)
+	go test -count=1 -timeout 60m -v ./test/chaos -full -seed $(or $(SEED),1) | grep -v '^=== '; exit $${PIPESTATUS[0]}
+	set -e; for target in internal/inventory:Decode internal/inventory:DecodeShell internal/condition:Parse pkg/watches:Load; do \
+		go test "./$${target%:*}" -run '^$$' -fuzz "^Fuzz$${target#*:}$$" -fuzztime $(or $(FUZZTIME),20s); done
+
+.PHONY: bench
+bench: build ## Measure the manager against a bare client (ARGS='-parents 10000')
+	@go build -o bin/bench ./hack/bench
+	@bin/bench $(ARGS)
+
 .PHONY: docs
 docs: ## Write docs/cli.md from the commands' help
 	go test ./internal/cli -run TestReference -update

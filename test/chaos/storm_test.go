@@ -123,7 +123,7 @@ func TestRandomEditsInAStorm(t *testing.T) {
 		for s.Launch(); !s.watching(); s.Launch() {
 			s.Manager.Kill()
 		}
-		target := storm.writes.Load() + int64(1+random.IntN(parents))
+		target := storm.writes.Load() + int64(1+random.IntN(size(3*parents, parents)))
 		if kill%(kills/restarts) == kills/restarts/2 {
 			testenv.Must(t, env.RestartAPIServer())
 		}
