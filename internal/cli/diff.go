@@ -50,7 +50,7 @@ for no differences, 1 for differences and 2 for a failure.`,
 		},
 	}
 	c.bindMany(cmd)
-	c.projectFlags.bind(cmd.Flags())
+	c.bind(cmd.Flags())
 	c.bindLimits(cmd.Flags())
 	// Bad usage must not pass for a difference.
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return &exitError{code: 2, err: err} })

@@ -23,7 +23,7 @@ type targetFlags struct {
 
 // bindOne is for commands that need a NAME.
 func (t *targetFlags) bindOne(cmd *cobra.Command) {
-	t.connection.bind(cmd.Flags())
+	t.bind(cmd.Flags())
 	t.bindNamespace(cmd.Flags())
 	cmd.Args, cmd.ValidArgsFunction = usage(cobra.RangeArgs(1, 2)), cobra.NoFileCompletions
 }

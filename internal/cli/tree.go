@@ -48,7 +48,7 @@ the parent's inventory.`,
 		},
 	}
 	c.bindOne(cmd)
-	c.projectFlags.bind(cmd.Flags())
+	c.bind(cmd.Flags())
 	c.bindLimits(cmd.Flags())
 	cmd.Flags().StringVarP(&c.output, "output", "o", "text", "The format: text or json")
 	return cmd

@@ -91,5 +91,5 @@ func outputPath(path []any) string { return "output" + formatPath(path) }
 
 // misplaced leaves the value out, since it could be a secret.
 func misplaced(path []any, what string) error {
-	return fmt.Errorf("%s is %s, not a Kubernetes object; yield objects, arrays or maps of them, or null, and hide helper fields with ::", outputPath(path), what)
+	return fmt.Errorf("%s is %s, not a Kubernetes object; yield objects, arrays or maps of them, or null, and use :: to hide helper fields", outputPath(path), what)
 }

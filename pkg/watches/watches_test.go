@@ -94,12 +94,12 @@ func TestBadFiles(t *testing.T) {
 }
 
 func TestAllProblemsAreListedInOrder(t *testing.T) {
-	_, err := load(t, "- directory: d\n  prune: 1\n  nmae: a\n")
+	_, err := load(t, "- directory: d\n  prune: 1\n  names: a\n")
 	if err == nil {
 		t.Fatal("no error")
 	}
 	lines := strings.Split(err.Error(), "\n")
-	for i, want := range []string{`:1: the watch has no "resource"`, `:2: "prune"`, `:3: unknown key "nmae"`} {
+	for i, want := range []string{`:1: the watch has no "resource"`, `:2: "prune"`, `:3: unknown key "names"`} {
 		if len(lines) != 3 || !strings.Contains(lines[i], want) {
 			t.Fatalf("got:\n%v", err)
 		}
