@@ -29,7 +29,7 @@ func (p *pass) converge(ctx context.Context) error {
 	manifest, err := p.render(ctx)
 	if err != nil {
 		// A parent whose marks were wiped needs them back all the more if its template fails too.
-		if !p.lost && len(p.overwritten) > 0 {
+		if p.noteSynced(); !p.lost {
 			err = cmp.Or(p.record(ctx), err)
 		}
 		return err
@@ -39,6 +39,7 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 	applied := p.applier().Apply(ctx, manifest.Children)
 	p.remember(applied)
+	p.noteSynced()
 	trouble := cmp.Or(p.firstFailure(applied, status.ApplyFailed), p.renderStatus(ctx))
 	complete := len(manifest.Pending) == 0 && !slices.ContainsFunc(applied, func(o apply.Outcome) bool { return !o.Applied() })
 	var pruned []apply.Outcome
@@ -64,10 +65,15 @@ func (p *pass) syncIsRequested() bool {
 	}
 	current, _ := status.Current(p.parent)
 	handled := p.memory.syncedAt == value || p.writesStatus() && current.SyncedAt == value || p.inventory.SyncedAt == object.Hash(value)
-	if p.report.SyncedAt, p.memory.syncedAt = value, value; !p.writesStatus() {
-		p.inventory.SyncedAt = object.Hash(value)
-	}
+	p.report.SyncedAt, p.memory.syncedAt = value, value
 	return !handled
+}
+
+// noteSynced echoes sync-at in the inventory, where there is no status to echo it in.
+func (p *pass) noteSynced() {
+	if p.report.SyncedAt != "" && !p.writesStatus() {
+		p.inventory.SyncedAt = object.Hash(p.report.SyncedAt)
+	}
 }
 
 func (p *pass) render(ctx context.Context) (plan.Manifest, error) {

@@ -15,13 +15,13 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/template"
 )
 
 // installCRDs applies the directory's CRDs unless that is done. A failure does not stop the watch: someone else
 // may install them.
-func (r *runner) installCRDs(ctx context.Context) {
-	d := r.templates.Load()
+func (r *runner) installCRDs(ctx context.Context, d *source.Directory) {
 	if !r.options.InstallCRDs || r.installed == d.Digest {
 		return
 	}

@@ -75,7 +75,7 @@ func (r *runner) run(ctx context.Context) {
 		r.log.Error(errors.New(problem), "A template is broken; renders that need it will fail")
 	}
 	for pause := 100 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 5*time.Second) {
-		r.installCRDs(ctx)
+		r.installCRDs(ctx, r.templates.Load())
 		if err := r.serve(ctx); ctx.Err() == nil {
 			r.measure.Remove()
 			r.setHealth(err)
@@ -156,12 +156,14 @@ func (r *runner) tend(ctx context.Context, rec *reconciler) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-tick.C:
-			r.installCRDs(ctx)
+			r.installCRDs(ctx, r.templates.Load())
 			r.rereadParents(ctx, rec)
 		case d := <-r.incoming:
-			if r.templates.Swap(d).Digest != d.Digest {
-				r.installCRDs(ctx)
+			if r.templates.Load().Digest != d.Digest {
+				// A template may count on the defaults of the CRD that was saved with it.
+				r.installCRDs(ctx, d)
 				r.rereadParents(ctx, rec)
+				r.templates.Store(d)
 				rec.wakeAll()
 			}
 		}
