@@ -42,7 +42,7 @@ func (r *run) startManager() (*manager, error) {
 	if err := m.cmd.Start(); err != nil {
 		return nil, err
 	}
-	m.peak = procstat.PeakMemory(m.cmd.Process.Pid, 100*time.Millisecond)
+	m.peak = procstat.PeakMemory(m.cmd.Process.Pid, 250*time.Millisecond)
 	return m, nil
 }
 
