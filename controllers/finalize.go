@@ -85,7 +85,7 @@ func (p *pass) leaveChildren(ctx context.Context) error {
 // rebuildIfLost is the only part of deleting children that needs the template.
 func (p *pass) rebuildIfLost(ctx context.Context) error {
 	_, shellManifest := p.parent.Annotations[object.ShellManifest]
-	if !(p.shell && shellManifest) && !(p.lost && slices.Contains(p.parent.Finalizers, p.policy.Owner.Finalizer())) {
+	if needed := p.shell && shellManifest || p.lost && slices.Contains(p.parent.Finalizers, p.policy.Owner.Finalizer()); !needed {
 		return nil
 	}
 	manifest, err := p.render(ctx)

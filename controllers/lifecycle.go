@@ -24,7 +24,8 @@ func (p *pass) anticipateEvents(ctx context.Context, manifest plan.Manifest) err
 	// A parent with our finalizer and no inventory at all has been here before; a copy would have both.
 	isNew := p.lost && !p.shell && (p.inventory.UID != "" || !slices.Contains(p.parent.Finalizers, p.policy.Owner.Finalizer()))
 	for _, c := range manifest.Children {
-		if c.Unserved != nil || !(isNew && (p.templates.HasHandlers() || p.inventory.UID != "") || watchSecrets && c.Ref.IsSecret()) {
+		matters := isNew && (p.templates.HasHandlers() || p.inventory.UID != "") || watchSecrets && c.Ref.IsSecret()
+		if c.Unserved != nil || !matters {
 			continue
 		}
 		live, err := access{p}.Watch(ctx, c.Ref)

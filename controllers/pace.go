@@ -125,7 +125,7 @@ func (p *pass) pace() reconcile.Result {
 		m.intent, m.templates, m.settled, m.due = p.parent.Intent(), p.templates.Digest, true, time.Time{}
 	}
 	for _, at := range []time.Time{p.nextAt, m.resyncAt, m.hookAt} {
-		if (at == p.nextAt || at.After(p.started)) && !at.IsZero() && (m.due.IsZero() || at.Before(m.due)) {
+		if at.After(p.started) && (m.due.IsZero() || at.Before(m.due)) {
 			m.due = at
 		}
 	}

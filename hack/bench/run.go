@@ -49,7 +49,7 @@ func measure(ctx context.Context, s settings) (f figures, err error) {
 			}
 		}
 		r.stopManager()
-		if err = errors.Join(err, r.plane.stop()); err != nil {
+		if err = errors.Join(err, r.stop()); err != nil {
 			return nil, err
 		}
 	}

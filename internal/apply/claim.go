@@ -71,7 +71,7 @@ func (a *Applier) TakeOver(ctx context.Context, c *plan.Child, listed inventory.
 	}
 	// kubectl's fields become ours, so that dropping one from the template removes it. That goes for its
 	// last-applied annotation too.
-	upgraded := &metav1.PartialObjectMetadata{ObjectMeta: *live.ObjectMeta.DeepCopy()}
+	upgraded := &metav1.PartialObjectMetadata{ObjectMeta: *live.DeepCopy()}
 	if err := csaupgrade.UpgradeManagedFields(upgraded, sets.New("kubectl-client-side-apply", "kubectl"), a.Policy.Owner.FieldManager()); err != nil {
 		return false, err
 	}

@@ -89,7 +89,7 @@ func (w *World) AwaitReasonOf(kind, name, reason string, texts ...string) (paren
 			ok = ok && strings.Contains(Field(ready, "message"), w.expand(text))
 		}
 		if !ok {
-			return fmt.Errorf("Ready of %s is %v, want %s with %q", name, ready.Object, reason, texts)
+			return fmt.Errorf("the Ready condition of %s is %v, want %s with %q", name, ready.Object, reason, texts)
 		}
 		return nil
 	})
