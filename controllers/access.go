@@ -76,7 +76,7 @@ func (a access) Resolve(ctx context.Context, name string) (kinds.Resource, error
 // Find implements lookup.Source.
 func (a access) Find(ctx context.Context, r lookup.Request) ([]*object.Live, error) {
 	found, err := a.lookups.Find(ctx, a.key, r)
-	return found, a.noteLoading(err)
+	return found, a.noteFailure(err)
 }
 
 // Child implements lookup.Source. A null could get something pruned, so a child that should exist is only called
@@ -90,17 +90,17 @@ func (a access) Child(ctx context.Context, r kinds.Resource, ref object.Ref) (*o
 		live, err = a.client.Get(ctx, r, ref.Namespace, ref.Name)
 	}
 	if live == nil || !a.policy.Owner.Owns(live) {
-		return nil, err
+		return nil, a.noteFailure(err)
 	}
 	return live, nil
 }
 
-// noteLoading remembers a cache that is not full yet, since the error itself reaches a template as mere text.
-func (a access) noteLoading(err error) error {
-	if errors.Is(err, cache.ErrLoading) {
+// noteFailure remembers why a read failed, since the error itself reaches a template as mere text.
+func (a access) noteFailure(err error) error {
+	if err != nil && !refusedForGood(err) {
 		a.readMu.Lock()
 		defer a.readMu.Unlock()
-		a.loading = true
+		a.readFailed, a.loading = true, a.loading || errors.Is(err, cache.ErrLoading)
 	}
 	return err
 }
@@ -108,7 +108,7 @@ func (a access) noteLoading(err error) error {
 // Watch implements apply.Cache.
 func (a access) Watch(ctx context.Context, ref object.Ref) (*object.Live, error) {
 	live, err := a.children.watch(ctx, ref)
-	return live, a.noteLoading(err)
+	return live, a.noteFailure(err)
 }
 
 // Peek implements apply.Cache.

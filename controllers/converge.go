@@ -9,7 +9,10 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/jsonnet-controller/jsonnet-controller/internal/apply"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/inventory"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
@@ -28,8 +31,8 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 	manifest, err := p.render(ctx)
 	if err != nil {
-		// A parent whose marks were wiped needs them back all the more if its template fails too.
-		if p.noteSynced(); !p.lost {
+		if !p.lost && !p.loading && !errors.Is(err, engine.ErrBusy) {
+			p.noteSynced()
 			err = cmp.Or(p.record(ctx), err)
 		}
 		return err
@@ -57,7 +60,7 @@ func (p *pass) converge(ctx context.Context) error {
 	return nil
 }
 
-// syncIsRequested reports whether sync-at has a value that was not acted on, and counts it as acted on.
+// syncIsRequested reports whether sync-at has a value that was not acted on.
 func (p *pass) syncIsRequested() bool {
 	value := p.parent.Annotations[object.SyncAt]
 	if value == "" {
@@ -65,7 +68,7 @@ func (p *pass) syncIsRequested() bool {
 	}
 	current, _ := status.Current(p.parent)
 	handled := p.memory.syncedAt == value || p.writesStatus() && current.SyncedAt == value || p.inventory.SyncedAt == object.Hash(value)
-	p.report.SyncedAt, p.memory.syncedAt = value, value
+	p.report.SyncedAt = value
 	return !handled
 }
 
@@ -86,6 +89,14 @@ func (p *pass) render(ctx context.Context) (plan.Manifest, error) {
 
 // recordAhead lists the children, and takes over the shell controller's, before any of them is applied.
 func (p *pass) recordAhead(ctx context.Context, manifest plan.Manifest) error {
+	for _, c := range manifest.Children {
+		// A child that can never be read must not be listed, or it could never be seen to be gone.
+		if c.Unserved == nil && !p.inventory.Has(c.Ref) {
+			if _, err := (access{p}).Watch(ctx, c.Ref); apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err) {
+				c.Unserved = err
+			}
+		}
+	}
 	if err := p.anticipateEvents(ctx, manifest); err != nil {
 		return err
 	}

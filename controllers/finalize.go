@@ -75,8 +75,10 @@ func (p *pass) abandon(ctx context.Context) error {
 }
 
 func (p *pass) leaveChildren(ctx context.Context) error {
-	if _, err := p.applier().LetGo(ctx, p.inventory.Refs()); err != nil {
-		return failed(status.PruneFailed, errors.New(p.secrets.Redact(err.Error())))
+	// Under the orphan finalizer, Kubernetes removes whatever references are left.
+	if _, err := p.applier().LetGo(ctx, p.inventory.Refs()); err != nil && !slices.Contains(p.parent.Finalizers, metav1.FinalizerOrphanDependents) {
+		return failed(status.PruneFailed, errors.New("a child that keeps its owner reference would be deleted; mend this, or delete the parent "+
+			"again with --cascade=orphan and then remove its finalizer: "+p.secrets.Redact(err.Error())))
 	}
 	p.logger().Info("Left the children of the deleted parent in place", "children", len(p.inventory.Children))
 	return p.unmark(ctx)
@@ -89,11 +91,21 @@ func (p *pass) rebuildIfLost(ctx context.Context) error {
 		return nil
 	}
 	manifest, err := p.render(ctx)
+	if len(manifest.Pending) > 0 {
+		err = failed(status.RenderFailed, errors.New("it is pending: "+strings.Join(manifest.Pending, "; ")))
+	}
+	for _, c := range manifest.Children {
+		// A kind that is gone has no objects left, but an outage, or a version that is gone, hides them.
+		if err == nil && c.Unserved != nil {
+			var live *object.Live
+			if live, err = p.client.Locator().Get(ctx, c.Ref); live != nil {
+				p.inventory.Add(c.Ref)
+			}
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("the parent has no inventory, so its children can only be found by rendering; fix the template, or suspend the parent to leave them: %w", err)
 	}
-	// No more children will appear, so nothing is worth waiting for.
-	manifest.Pending = nil
 	return p.recordAhead(ctx, manifest)
 }
 
@@ -102,15 +114,20 @@ func (p *pass) finishEventIfPossible(ctx context.Context) (bool, error) {
 	started := p.inventory.Events.Started
 	_, err := p.finishEvent(ctx)
 	f, _ := errors.AsType[*failure](err)
-	broken := f != nil && f.reason == status.RenderFailed && !p.loading && !errors.Is(err, engine.ErrBusy) || errors.As(err, new(*plan.Fault)) || refusedForGood(err)
+	broken := f != nil && f.reason == status.RenderFailed && !p.mayPass(err) || errors.As(err, new(*plan.Fault)) || refusedForGood(err)
 	if err != nil && !broken {
 		return false, err
 	}
 	if p.inventory.Events.Started != "" {
 		p.warnOnce("HandlerSkipped", started+" could not be finished before the deletion")
+		p.inventory.Events.Started, p.inventory.Events.Finished = "", nil
 	}
-	p.inventory.Events.Started = ""
 	return true, nil
+}
+
+// mayPass reports whether a render failed through no fault of the template or its inputs.
+func (p *pass) mayPass(err error) bool {
+	return p.readFailed || errors.Is(err, engine.ErrBusy) || errors.Is(err, context.DeadlineExceeded)
 }
 
 func refusedForGood(err error) bool {
@@ -126,7 +143,7 @@ func (p *pass) awaitBeforeDelete(ctx context.Context) (bool, error) {
 	}
 	rendered, err := p.renderer(ctx).Handlers(ctx, source.BeforeDelete)
 	done := err == nil && len(rendered.Pending) == 0
-	if !done && p.skipsInDyingNamespace(ctx, source.BeforeDelete) {
+	if !done && p.skipsInDyingNamespace(ctx, source.BeforeDelete, err) {
 		return true, nil
 	}
 	if err != nil {
@@ -210,7 +227,7 @@ func (p *pass) runOnDelete(ctx context.Context) (bool, error) {
 	if err == nil && len(pending) == 0 {
 		return true, nil
 	}
-	if f, _ := errors.AsType[*failure](err); (err == nil || f != nil && f.reason == status.RenderFailed) && p.skipsInDyingNamespace(ctx, source.OnDelete) {
+	if f, _ := errors.AsType[*failure](err); (err == nil || f != nil && f.reason == status.RenderFailed) && p.skipsInDyingNamespace(ctx, source.OnDelete, err) {
 		return true, nil
 	}
 	p.say(status.Deleting, "ondelete is pending: "+strings.Join(pending, "; "))
@@ -219,8 +236,8 @@ func (p *pass) runOnDelete(ctx context.Context) (bool, error) {
 
 // skipsInDyingNamespace gives up on a handler that does not render, if what it reads is being deleted with the
 // namespace and will never come back.
-func (p *pass) skipsInDyingNamespace(ctx context.Context, kind source.Event) bool {
-	if p.key.Namespace == "" || p.loading {
+func (p *pass) skipsInDyingNamespace(ctx context.Context, kind source.Event, cause error) bool {
+	if p.key.Namespace == "" || p.mayPass(cause) {
 		return false
 	}
 	resource, err := p.client.Kind(ctx, schema.GroupKind{Kind: "Namespace"}, "")

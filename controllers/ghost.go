@@ -35,9 +35,8 @@ func isGhost(parent *object.Live) bool { return parent.ResourceVersion == "" }
 // ghostOrParent lets a ghost finish before a new parent of its name starts, as its finalizer would have.
 func (r *reconciler) ghostOrParent(ctx context.Context, key types.NamespacedName) (*object.Live, error) {
 	parent := r.parents.get(key)
-	if parent == nil {
-		r.parents.store(key.Namespace).AwaitDelivery()
-	}
+	// The inbox must have heard of whatever the cache has just shown.
+	r.parents.store(key.Namespace).AwaitDelivery()
 	r.mu.Lock()
 	m := r.memory(key)
 	last := m.ghost

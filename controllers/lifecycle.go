@@ -91,8 +91,8 @@ func (p *pass) finishEvent(ctx context.Context) (pending []string, err error) {
 	case source.OnChange:
 		pending, err = p.handle(ctx, kind, events.Number)
 	}
-	if err == nil && len(pending) == 0 {
-		events.Started = ""
+	if events.Started != "" && err == nil && len(pending) == 0 {
+		events.Started, events.Finished = "", nil
 	}
 	return pending, err
 }
@@ -107,11 +107,17 @@ func (p *pass) handle(ctx context.Context, kind source.Event, number uint64) (pe
 	if err != nil {
 		return nil, failed(status.RenderFailed, err)
 	}
-	event := handlers.Event{Client: p.client, Policy: p.policy, Kind: kind, Number: number}
+	event, made := handlers.Event{Client: p.client, Policy: p.policy, Kind: kind, Number: number}, &p.inventory.Events.Finished
 	for _, c := range rendered.Children {
+		// An event can stay open for long, and a Job's TTL must not get it run again meanwhile.
+		name := event.Ref(c).String()
+		if slices.Contains(*made, name) {
+			continue
+		}
 		if _, err := p.create(ctx, event, c); err != nil && !errors.Is(err, handlers.ErrNoNamespace) {
 			return nil, err
 		}
+		*made = append(*made, name)
 	}
 	return rendered.Pending, nil
 }

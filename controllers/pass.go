@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,7 +51,8 @@ type pass struct {
 	// readMu guards what the applier's goroutines tell the pass.
 	readMu       sync.Mutex
 	readChildren map[object.Ref]bool
-	loading      bool
+	// readFailed says that a read failed in a way that may pass, and loading that a cache was not full yet.
+	readFailed, loading bool
 }
 
 // schedule is what a pass tells pace.
@@ -114,7 +116,7 @@ func (p *pass) run(ctx context.Context) {
 	}
 	p.conclude(err)
 	if p.report.Reason != "" {
-		p.memory.unpublished = new(p.report)
+		p.memory.unpublished, p.memory.syncedAt = new(p.report), cmp.Or(p.report.SyncedAt, p.memory.syncedAt)
 	}
 }
 
@@ -123,15 +125,26 @@ func (p *pass) work(ctx context.Context) error {
 	if suspended && !p.parent.Deleting() {
 		p.lookups.Forget(p.key)
 		p.say(status.Suspended, "nothing is applied or pruned until the annotation "+object.Suspend+" is removed")
-		return nil
+		if len(p.overwritten) == 0 {
+			return nil
+		}
 	}
 	if err := p.load(); err != nil {
 		return err
 	}
+	// Marks that were wiped come back before anything else can fail, and on a suspended parent too.
+	if len(p.overwritten) > 0 && !p.lost && (!p.parent.Deleting() || p.holdsDeletion()) {
+		if err := p.record(ctx); err != nil {
+			return err
+		}
+	}
+	p.forgetOverwritten()
 	defer p.lookups.Settle(p.key)
 	switch {
-	case suspended:
+	case suspended && p.parent.Deleting():
 		return p.abandon(ctx)
+	case suspended:
+		return nil
 	case p.parent.Deleting():
 		return p.finalize(ctx)
 	}

@@ -47,6 +47,12 @@ func (p *pass) load() error {
 	return nil
 }
 
+func (p *pass) forgetOverwritten() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.memory.overwritten = slices.DeleteFunc(p.memory.overwritten, func(o overwritten) bool { return slices.Contains(p.overwritten, o) })
+}
+
 // record writes the inventory and the finalizer if they differ from the parent's, or removes them from a parent
 // that has no use for them.
 func (p *pass) record(ctx context.Context) error {
@@ -90,7 +96,6 @@ func (p *pass) writeMarks(ctx context.Context, text string) error {
 		p.mu.Unlock()
 	}
 	if len(annotations) == 0 && slices.Equal(finalizers, p.parent.Finalizers) {
-		p.keepParent(p.parent)
 		return nil
 	}
 	if err := p.checkRoom(text); err != nil {
@@ -111,8 +116,12 @@ func (p *pass) checkRoom(text string) error {
 	maps.Copy(annotations, p.parent.Annotations)
 	annotations[p.policy.Owner.InventoryKey()] = text
 	if text != "" && validation.ValidateAnnotationsSize(annotations) != nil {
-		return failed(status.ApplyFailed, fmt.Errorf("the names of %d children do not fit in the parent's annotations, which hold %d KiB; use shorter names, or several parents",
-			len(p.inventory.Children), validation.TotalAnnotationSizeLimitB>>10))
+		advice := "use shorter names, or several parents"
+		if p.shell {
+			advice = "make room by removing the white space from the annotation " + object.ShellManifest
+		}
+		return failed(status.ApplyFailed, fmt.Errorf("the names of %d children do not fit in the parent's annotations, which hold %d KiB; %s",
+			len(p.inventory.Children), validation.TotalAnnotationSizeLimitB>>10, advice))
 	}
 	return nil
 }

@@ -174,6 +174,7 @@ func (i *inbox) hear(live *object.Live) bool {
 
 // wrote takes note of our own write, whose echo is no reason for another pass.
 func (i *inbox) wrote(uid types.UID, revision uint64) {
+	i.overwritten = slices.DeleteFunc(i.overwritten, func(o overwritten) bool { return o.uid == uid && o.revision == revision })
 	heard, ok := i.changes[uid]
 	if revision == 0 || ok && heard > revision {
 		return
@@ -181,7 +182,6 @@ func (i *inbox) wrote(uid types.UID, revision uint64) {
 	if remove(&i.changes, uid); heard != revision {
 		put(&i.written, uid, revision)
 	}
-	i.overwritten = slices.DeleteFunc(i.overwritten, func(o overwritten) bool { return o.uid == uid && o.revision <= revision })
 }
 
 // put and remove keep a map nil while it is empty, as nearly all of these are for nearly all parents.

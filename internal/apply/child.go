@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -83,9 +84,11 @@ func (a *Applier) settle(ctx context.Context, c *plan.Child, seen plan.Seen, gat
 	case o.Action == plan.Terminating || o.Action == plan.Remembered:
 	case a.Mode == Observe:
 		hold = "not " + string(o.Action) + " yet"
+	case o.Action == plan.Adopted && c.CreateOnly:
+		o.Err = a.remark(ctx, &o)
 	default:
-		if o.Err = a.send(ctx, &o); o.Err == nil {
-			o.Err = a.remark(ctx, &o)
+		if o.Err = a.send(ctx, &o); o.Err == nil || o.Action != plan.Adopted && !apierrors.IsConflict(o.Err) {
+			o.Err = cmp.Or(o.Err, a.remark(ctx, &o))
 		}
 	}
 	if o.After == nil || a.Policy.Owner.Owns(o.After) {
@@ -146,7 +149,7 @@ func (a *Applier) wrote(o *Outcome, after *object.Live) {
 // remark may take two patches, since one can lift the prune annotation that withheld the owner reference.
 func (a *Applier) remark(ctx context.Context, o *Outcome) error {
 	for range 2 {
-		if a.Mode != Write || o.After == nil || !a.Policy.Owner.Owns(o.After) {
+		if a.Mode != Write || o.After == nil || o.Action != plan.Adopted && !a.Policy.Owner.Owns(o.After) {
 			return nil
 		}
 		patch := a.Policy.Remark(o.Child, o.After)

@@ -41,7 +41,7 @@ func (a *Applier) checkClaim(ctx context.Context, o *Outcome) error {
 
 // holds reports whether another parent exists, owns child and lists it.
 func (a *Applier) holds(ctx context.Context, watch string, ref object.Ref, child *object.Live) (bool, error) {
-	parent, _, err := a.locate(ctx, ref)
+	parent, err := a.locate(ctx, ref)
 	if parent == nil {
 		return false, err
 	}

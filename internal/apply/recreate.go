@@ -33,10 +33,12 @@ func (a *Applier) recreate(ctx context.Context, o *Outcome, refusal error) error
 		return refused("adopting never recreates, so render the value that the object has")
 	case a.Policy.Keeps(c, old):
 		return refused("this child is never deleted or recreated, so undo the change or delete it by hand")
+	case len(c.Generate) > 0:
+		return refused("recreating it could lose its generated values, so undo the change or delete it by hand")
 	case !c.Recreate:
 		return refused("to have it deleted and created again, annotate it with " + object.Update + ": recreate")
 	}
-	// The old object supplies generated values. The server validates a create before it looks for the name.
+	// The old object supplies autoscaled replicas. The server validates a create before it looks for the name.
 	replacement := a.Policy.Desired(c, old)
 	(&unstructured.Unstructured{Object: replacement}).SetResourceVersion("")
 	trial := a.write()

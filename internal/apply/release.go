@@ -28,6 +28,34 @@ func (a *Applier) LetGo(ctx context.Context, refs []object.Ref) ([]Outcome, erro
 	return outcomes, nil
 }
 
+// shelter marks the Namespace and the CRD of a child that is being let go as never to be deleted, if they are
+// children too. Once that child has left the inventory, nothing else would tell that deleting them destroys it.
+func (a *Applier) shelter(ctx context.Context, r kinds.Resource, child object.Ref) error {
+	crds := cluster.CRDs()
+	for _, ref := range []object.Ref{{Kind: "Namespace", Name: child.Namespace}, {Group: crds.Group, Kind: crds.Kind, Name: r.Plural + "." + r.Group}} {
+		if !a.Known.Has(ref) {
+			continue
+		}
+		container, err := a.locate(ctx, ref)
+		if err != nil {
+			return err
+		}
+		if container == nil || !a.Policy.Owner.Owns(container) || container.Deleting() || a.Policy.Keeps(nil, container) {
+			continue
+		}
+		resource, err := a.Client.Kind(ctx, ref.GroupKind(), "")
+		if err == nil {
+			// Under another name it counts as set by hand, which the template does not undo.
+			write := cluster.Write{Manager: "shelter." + a.Policy.Owner.FieldManager()}
+			_, err = a.Client.PatchMetadata(ctx, resource, container, map[string]any{"annotations": map[string]any{object.Prune: "false"}}, write)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Marked reports whether a parent has one watch's finalizer or inventory.
 func Marked(owner object.Owner, parent *object.Live) bool {
 	_, listed := parent.Annotations[owner.InventoryKey()]

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -14,22 +15,34 @@ import (
 // Survey is the state of the inventory entries that are to be removed.
 type Survey struct {
 	Entries []plan.Removal
-	// Unknown has the entries that could not be read. They stay in the inventory.
+	// Unknown has the entries that were not read. They stay in the inventory.
 	Unknown []Outcome
 }
 
-// Survey reads the entries. Only the API server can say that one is gone or is not ours.
+// mostMisses bounds the fruitless reads of one pass, since a parent's author can list any number of names.
+const mostMisses = 500
+
+// Survey reads the entries. Only the API server can say that one is gone or is not ours. With trustCache it is the
+// manager's routine survey, which leaves entries for a later pass once too many were not found.
 func (a *Applier) Survey(ctx context.Context, refs []object.Ref, trustCache bool) Survey {
-	found := make([]Outcome, len(refs))
+	found, locator := make([]Outcome, len(refs)), a.Client.Locator()
+	var misses atomic.Int64
 	each(len(refs), func(i int) {
 		o := &found[i]
-		if o.Ref, o.Before = refs[i], a.Cache.Peek(refs[i]); !trustCache || o.Before == nil || !a.Policy.Owner.Owns(o.Before) {
-			o.Before, _, o.Err = a.locate(ctx, o.Ref)
+		if o.Ref, o.Before = refs[i], a.Cache.Peek(refs[i]); trustCache && o.Before != nil && a.Policy.Owner.Owns(o.Before) {
+			return
+		}
+		if trustCache && misses.Load() >= mostMisses {
+			o.Action, o.Poll = plan.Held, true
+			return
+		}
+		if o.Before, o.Err = locator.Get(ctx, o.Ref); o.Before == nil || !a.Policy.Owner.Owns(o.Before) {
+			misses.Add(1)
 		}
 	})
 	var s Survey
 	for _, o := range found {
-		if o.After = o.Before; o.Err != nil {
+		if o.After = o.Before; o.Err != nil || o.Action == plan.Held {
 			s.Unknown = append(s.Unknown, o)
 		} else {
 			s.Entries = append(s.Entries, plan.Removal{Ref: o.Ref, Live: o.Before})
@@ -38,14 +51,8 @@ func (a *Applier) Survey(ctx context.Context, refs []object.Ref, trustCache bool
 	return s
 }
 
-// locate reads an object by its identity alone. It returns nil if the object, or its whole kind, is gone.
-func (a *Applier) locate(ctx context.Context, ref object.Ref) (*object.Live, kinds.Resource, error) {
-	r, exists, err := a.Client.Locate(ctx, ref.GroupKind())
-	if !exists || r.Namespaced != (ref.Namespace != "") {
-		return nil, r, err
-	}
-	live, err := a.get(ctx, r, ref)
-	return live, r, err
+func (a *Applier) locate(ctx context.Context, ref object.Ref) (*object.Live, error) {
+	return a.Client.Locator().Get(ctx, ref)
 }
 
 // Orphaned reports whether the parent was deleted with --cascade=orphan. Deleting a child that has an owner
@@ -57,7 +64,7 @@ func (a *Applier) Orphaned(ctx context.Context, s Survey) (bool, error) {
 	if witness < 0 || !exposed {
 		return a.Policy.AllOrphaned(s.Entries), nil
 	}
-	live, _, err := a.locate(ctx, s.Entries[witness].Ref)
+	live, err := a.locate(ctx, s.Entries[witness].Ref)
 	if err != nil || live != nil && owner.ReferencedBy(live) {
 		return false, err
 	}
@@ -109,10 +116,10 @@ func (a *Applier) remove(ctx context.Context, e plan.Removal, occasion plan.Occa
 		o.Action = plan.Held
 	}
 	for attempt := 1; a.Mode == Write && (o.Action == plan.Deleted || o.Action == plan.Released); attempt++ {
-		if o.Err = a.dispose(ctx, &o); !apierrors.IsConflict(o.Err) || attempt == attempts {
+		if o.Err = a.dispose(ctx, &o, occasion); !apierrors.IsConflict(o.Err) || attempt == attempts {
 			break
 		}
-		if o.Before, _, o.Err = a.locate(ctx, o.Ref); o.Err != nil {
+		if o.Before, o.Err = a.locate(ctx, o.Ref); o.Err != nil {
 			break
 		}
 		// A child that was to be let go is never deleted on second thoughts.
@@ -132,7 +139,7 @@ func (a *Applier) remove(ctx context.Context, e plan.Removal, occasion plan.Occa
 	return o
 }
 
-func (a *Applier) dispose(ctx context.Context, o *Outcome) error {
+func (a *Applier) dispose(ctx context.Context, o *Outcome, occasion plan.Occasion) error {
 	r, err := a.Client.Kind(ctx, o.Ref.GroupKind(), "")
 	if err != nil {
 		return err
@@ -143,6 +150,11 @@ func (a *Applier) dispose(ctx context.Context, o *Outcome) error {
 			o.After = left
 		}
 		return err
+	}
+	if occasion != plan.Release && a.Policy.Prune {
+		if err := a.shelter(ctx, r, o.Ref); err != nil {
+			return err
+		}
 	}
 	patch := a.Policy.LetGo(o.Before)
 	if patch == nil {

@@ -2,21 +2,17 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 )
 
 // missInterval keeps a thousand parents that ask for one missing kind from causing a thousand refreshes.
@@ -110,8 +106,9 @@ func (c *Client) Refresh(ctx context.Context, age time.Duration) error {
 	return err
 }
 
-func (c *Client) find(ctx context.Context, in func(*discovered) (kinds.Resource, error)) (r kinds.Resource, err error) {
-	for _, after := range []time.Time{{}, time.Now().Add(-missInterval)} {
+// find tries the cached answer, and then one from after the given time.
+func (c *Client) find(ctx context.Context, fresh time.Time, in func(*discovered) (kinds.Resource, error)) (r kinds.Resource, err error) {
+	for _, after := range []time.Time{{}, fresh} {
 		var d *discovered
 		if d, err = c.discover(ctx, after); err != nil {
 			return r, err
@@ -125,61 +122,18 @@ func (c *Client) find(ctx context.Context, in func(*discovered) (kinds.Resource,
 
 // Resolve finds a resource by any spelling.
 func (c *Client) Resolve(ctx context.Context, name string) (kinds.Resource, error) {
-	return c.find(ctx, func(d *discovered) (kinds.Resource, error) { return d.Resolve(name) })
+	return c.find(ctx, time.Now().Add(-missInterval), func(d *discovered) (kinds.Resource, error) { return d.Resolve(name) })
 }
 
 // Kind finds a kind at one version, or at its preferred one if version is empty. An outage is not ErrNotServed.
 func (c *Client) Kind(ctx context.Context, kind schema.GroupKind, version string) (kinds.Resource, error) {
-	return c.find(ctx, func(d *discovered) (kinds.Resource, error) {
-		r, err := d.Kind(kind, version)
-		if outage := d.failed[kind.Group]; err != nil && outage != nil {
-			return r, fmt.Errorf("the API group %s is unavailable: %w", kind.Group, outage)
-		}
-		return r, err
-	})
+	return c.find(ctx, time.Now().Add(-missInterval), func(d *discovered) (kinds.Resource, error) { return d.kind(kind, version) })
 }
 
-// Locate returns where objects of a kind are. With exists false there can be none, because the kind itself is
-// gone: that takes a fresh answer from a healthy discovery, and no CRD that merely stopped serving it.
-func (c *Client) Locate(ctx context.Context, kind schema.GroupKind) (r kinds.Resource, exists bool, err error) {
-	if r, err = c.Kind(ctx, kind, ""); errors.Is(err, kinds.ErrNotServed) {
-		if err = c.Refresh(ctx, 0); err == nil {
-			r, err = c.Kind(ctx, kind, "")
-		}
+func (d *discovered) kind(kind schema.GroupKind, version string) (kinds.Resource, error) {
+	r, err := d.Kind(kind, version)
+	if outage := d.failed[kind.Group]; err != nil && outage != nil {
+		return r, fmt.Errorf("the API group %s is unavailable: %w", kind.Group, outage)
 	}
-	if errors.Is(err, kinds.ErrNotServed) {
-		return r, false, c.checkNoCRD(ctx, kind)
-	}
-	return r, err == nil, err
-}
-
-// CRDs is the resource of CustomResourceDefinitions.
-func CRDs() kinds.Resource {
-	return kinds.Resource{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions"}
-}
-
-// checkNoCRD has to trust discovery where RBAC hides CRDs.
-func (c *Client) checkNoCRD(ctx context.Context, kind schema.GroupKind) error {
-	var names []string
-	err := c.EachMetadata(ctx, Selection{Resource: CRDs()}, func(crd *object.Live) {
-		if _, group, _ := strings.Cut(crd.Name, "."); group == kind.Group {
-			names = append(names, crd.Name)
-		}
-	})
-	for _, name := range names {
-		var crd *object.Live
-		if crd, err = c.Get(ctx, CRDs(), "", name); err != nil {
-			break
-		}
-		if crd == nil {
-			continue
-		}
-		if defined, _, _ := unstructured.NestedString(crd.Body(), "spec", "names", "kind"); defined == kind.Kind {
-			return fmt.Errorf("the CRD %s exists but serves no version; serve one, or delete the CRD", name)
-		}
-	}
-	if apierrors.IsForbidden(err) {
-		return nil
-	}
-	return err
+	return r, err
 }

@@ -51,7 +51,8 @@ type Events struct {
 	Manifest string `json:"manifest,omitempty"`
 	// SecretChanged stands in for what Manifest leaves out. It is set before such a change is applied.
 	SecretChanged bool `json:"secretChanged,omitempty"`
-	// Finished names the beforedelete objects that were seen ready, and Cleared says that all were.
+	// Finished names the objects of the open event that are done with: created, or for beforedelete seen ready.
+	// Cleared says that all of beforedelete's were.
 	Finished []string `json:"finished,omitempty"`
 	Cleared  bool     `json:"cleared,omitempty"`
 }

@@ -62,6 +62,12 @@ func TestDamagedAndNewer(t *testing.T) {
 	}
 }
 
+func TestShellAnnotationIsNeverReadAsYAML(t *testing.T) {
+	if listed, ok := inventory.DecodeShell("apiVersion: &a v1\nkind: *a\n"); ok || listed != nil {
+		t.Fatal("aliases were expanded, so a small annotation could fill the manager's memory")
+	}
+}
+
 func TestEncodingLosesNothing(t *testing.T) {
 	name := rapid.StringN(1, 8, -1).Filter(inventory.IsPathSegment)
 	rapid.Check(t, func(t *rapid.T) {

@@ -20,6 +20,9 @@ type Listed struct {
 
 // DecodeShell reads that annotation. Its errors never quote it, because it may hold Secrets.
 func DecodeShell(text string) (listed []Listed, ok bool) {
+	if !source.IsJSON([]byte(text)) {
+		return nil, false
+	}
 	documents, err := source.Documents([]byte(text))
 	for _, content := range documents {
 		u := &unstructured.Unstructured{Object: content}

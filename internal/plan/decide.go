@@ -130,7 +130,7 @@ func (p Policy) Decide(c *Child, seen Seen) Action {
 
 // Drifted reports whether someone changed a field that the template sets.
 func (p Policy) Drifted(c *Child, live *object.Live) bool {
-	return c.lacksGenerated(live) || !Covers(p.Owner.FieldManager(), c.fixed(), live)
+	return c.lacksGenerated(live) || !Covers(p.Owner.FieldManager(), p.honouring(live, c.fixed()), live)
 }
 
 // Keeps reports whether a child must never be deleted. Either argument may be nil.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,7 +50,7 @@ func (p Policy) Label(body map[string]any) {
 
 // Desired returns what to apply over exactly this version of live, or in place of nothing if live is nil.
 func (p Policy) Desired(c *Child, live *object.Live) map[string]any {
-	body := c.Body(live)
+	body := p.honouring(live, c.Body(live))
 	p.Label(body)
 	u := unstructured.Unstructured{Object: body}
 	annotations := edit(body["metadata"].(map[string]any), "annotations")
@@ -74,14 +75,14 @@ func (p Policy) Remark(c *Child, live *object.Live) map[string]any {
 	patch.set("labels", live.Labels, object.OwnerLabel, p.Owner.Label)
 	patch.set("labels", live.Labels, object.ShardLabel, p.Shard)
 	patch.set("annotations", live.Annotations, object.Parent, p.Owner.Address())
+	// Deleting reads these from the live object, so they follow the template even where a change is held, refused
+	// or never made. A prune annotation that someone else set is only overruled to keep the child.
+	rendered := (&unstructured.Unstructured{Object: c.Content}).GetAnnotations()
+	if c.Keep || live.Annotations[object.Prune] == "" || p.wrotePrune(live) {
+		patch.set("annotations", live.Annotations, object.Prune, rendered[object.Prune])
+	}
 	if c.CreateOnly {
-		// Deleting reads these from the live object, so they follow the template even here.
-		rendered := (&unstructured.Unstructured{Object: c.Content}).GetAnnotations()
-		for _, key := range []string{object.Wave, object.Prune} {
-			if rendered[key] != "" && live.Annotations[key] != "false" || p.wrote(live, key) {
-				patch.set("annotations", live.Annotations, key, rendered[key])
-			}
-		}
+		patch.set("annotations", live.Annotations, object.Wave, rendered[object.Wave])
 	}
 	switch want := p.references(c, live); {
 	case want:
@@ -101,9 +102,20 @@ func (c *Child) rendersReference(o object.Owner) bool {
 		func(r metav1.OwnerReference) bool { return r.UID == o.UID })
 }
 
-func (p Policy) wrote(live *object.Live, annotation string) bool {
+// honouring leaves the prune annotation out of content if someone else has set it to "false", so that it is not
+// taken for drift and repaired.
+func (p Policy) honouring(live *object.Live, content map[string]any) map[string]any {
+	if live == nil || live.Annotations[object.Prune] != "false" || p.wrotePrune(live) {
+		return content
+	}
+	content = maps.Clone(content)
+	delete(edit(edit(content, "metadata"), "annotations"), object.Prune)
+	return content
+}
+
+func (p Policy) wrotePrune(live *object.Live) bool {
 	return slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == p.Owner.FieldManager() && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+annotation+`"`))
+		return entry.Manager == p.Owner.FieldManager() && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+object.Prune+`"`))
 	})
 }
 

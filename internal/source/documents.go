@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	goyaml "go.yaml.in/yaml/v3"
@@ -27,6 +28,16 @@ func Documents(data []byte) ([]map[string]any, error) {
 		}
 	}
 	return objects, nil
+}
+
+// IsJSON reports whether every document of a stream is JSON. Check untrusted text with it first: YAML's aliases
+// let a few kilobytes stand for gigabytes.
+func IsJSON(data []byte) bool {
+	text, err := Text(data)
+	return err == nil && !slices.ContainsFunc(split(text), func(d document) bool {
+		_, ok := jsonStream(d.text)
+		return !ok
+	})
 }
 
 // Values returns the documents of a YAML or JSON stream that are not empty, whatever they hold.

@@ -123,3 +123,15 @@ func TestBeforeDeleteMustGenerateNames(t *testing.T) {
 	w.AwaitGone(widget, "p")
 	expect(t, "the child that is left", w.AwaitCount(configMap, 1)[0].GetName(), "a")
 }
+
+func TestObjectOfAnOpenEventIsNotMadeAgain(t *testing.T) {
+	w := run(t, "", files{"t/oncreate/a.jsonnet": backupJob,
+		"t/oncreate/b.jsonnet": `local c = import 'controller.libsonnet'; if 'go' in c.spec then ` + marker("late") + ` else c.pending('later')`})
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "Pending", "later")
+	w.Delete(job, w.AwaitCount(job, 1)[0].GetName())
+	w.Stop()
+	w.Patch(widget, "p", `spec: {go: true}`)
+	w.Run().AwaitReason("p", "Applied")
+	expect(t, "objects made", fmt.Sprint(len(w.List(job)), countNamed(w, configMap, "late-")), "0 1")
+}

@@ -168,3 +168,50 @@ func TestParentDeletedInSpiteOfItsFinalizer(t *testing.T) {
 	expect(t, "the old children", w.Get(configMap, "a") != nil || w.Get(configMap, "slow") != nil, false)
 	expect(t, "ondelete runs", countNamed(w, configMap, "deleted-"), 1)
 }
+
+func TestMarksWipedFromASuspendedParentComeBack(t *testing.T) {
+	w := run(t, "", nil)
+	w.Render("p", cm("a", "1"))
+	listed := w.AwaitReason("p", "Applied").GetAnnotations()[inventoryKey]
+	w.Patch(widget, "p", `metadata: {finalizers: null, annotations: {jsonnet-controller.io/suspend: "true", `+inventoryKey+`: null}}`)
+	w.AwaitField(widget, "p", "metadata finalizers", "["+finalizer+"]")
+	expect(t, "inventory", inventoryOf(w, "p"), listed)
+}
+
+func TestLostInventoryHoldsADeletionWhileTheTemplateIsPending(t *testing.T) {
+	w := run(t, "", files{"t/manifest.jsonnet": `local c = import 'controller.libsonnet'; if 'wait' in c.spec then c.pending('for now') else c.spec.children`})
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "Applied")
+	w.Stop()
+	w.Patch(widget, "p", `{spec: {wait: true}, metadata: {annotations: {`+inventoryKey+`: null}}}`)
+	w.Delete(widget, "p")
+	w.Run().AwaitReason("p", "RenderFailed", "no inventory", "for now")
+	w.Patch(widget, "p", `spec: {wait: null}`)
+	w.AwaitGone(widget, "p")
+	expect(t, "the child", w.Get(configMap, "a"), nil)
+}
+
+func TestHugeForgedInventoryIsWorkedOffInSmallPasses(t *testing.T) {
+	w := run(t, `"concurrency": 1`, nil)
+	w.Render("p", cm("a", "1"))
+	parent := w.AwaitReason("p", "Applied")
+	var kinds []string
+	for i := range 1200 {
+		kinds = append(kinds, fmt.Sprintf(`"Kind%d.example.com":{"x":["y"]}`, i))
+	}
+	w.Proxy.Take(nil)
+	w.Patch(widget, "p", fmt.Sprintf(`metadata: {annotations: {%s: '{"v":1,"uid":%q,"children":{%s}}'}}`, inventoryKey, parent.GetUID(), strings.Join(kinds, ",")))
+	w.AwaitField(widget, "p", "metadata annotations "+inventoryKey, parent.GetAnnotations()[inventoryKey])
+	if requests := w.Proxy.Take(nil); len(requests) > 40 {
+		t.Fatalf("it took %d requests", len(requests))
+	}
+}
+
+func TestKindThatCannotBeReadHoldsNothing(t *testing.T) {
+	w := run(t, "", nil)
+	w.Render("p", cm("a", "1"), `{apiVersion: v1, kind: Binding, metadata: {name: b}, target: {name: node}}`)
+	w.AwaitReason("p", "ApplyFailed", "Binding $NS/b")
+	w.Delete(widget, "p")
+	w.AwaitGone(widget, "p")
+	expect(t, "the child", w.Get(configMap, "a"), nil)
+}

@@ -56,6 +56,7 @@ func TestMissingOrForbiddenResourceHeals(t *testing.T) {
 	w.Run("--kubeconfig", env.ServiceAccount(t, w.NS, "manager")).Manager.WaitFor("is not served")
 	w.Render("p", cm("a", "1"))
 	w.AwaitReason("p", "ApplyFailed", `resources: ["configmaps"], verbs: ["list"]} to a Role in $NS`)
+	expect(t, "the inventory of a child that cannot be read", inventoryOf(w, "p"), "")
 	grant("Role", "children", `{apiGroups: [""], resources: [configmaps], verbs: ["*"]}`)
 	w.AwaitReason("p", "Applied")
 
