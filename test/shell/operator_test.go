@@ -90,11 +90,10 @@ func TestOperatorKeepsAnEditMadeWhileItsHookRuns(t *testing.T) {
 	s := newSandbox(t)
 	config := s.configMap("a")
 	p := s.operator("v1/ConfigMap", `
-		mkdir running || echo twice at once
+		if mkdir running; then trap 'rmdir running' EXIT; else echo twice at once; fi
 		echo called
 		until [ -e go ]; do sleep 0.02; done
-		sed -i.old 's/colour: red/colour: green/; s/size: small/size: large/' "$2"
-		rmdir running`)
+		sed -i.old 's/colour: red/colour: green/; s/size: small/size: large/' "$2"`)
 	p.WaitFor("called")
 	s.patch(config, `{data: {colour: blue}}`)
 	// The operator has seen that edit once it has seen a later one.
