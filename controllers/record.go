@@ -126,7 +126,10 @@ func (p *pass) checkRoom(text string) error {
 	return nil
 }
 
-func (p *pass) write() cluster.Write { return cluster.Write{Manager: p.policy.Owner.FieldManager()} }
+// write asks for no warning of a dropped status field, which is found by comparing and reported once.
+func (p *pass) write() cluster.Write {
+	return cluster.Write{Manager: p.policy.Owner.FieldManager(), Lenient: true}
+}
 
 // staleOr explains the failure of a write to the parent.
 func staleOr(err error, doing string) error {

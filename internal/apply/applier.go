@@ -97,7 +97,7 @@ func (o Outcome) Wrote() bool {
 }
 
 func (a *Applier) write() cluster.Write {
-	return cluster.Write{Manager: a.Policy.Owner.FieldManager(), DryRun: a.Mode != Write}
+	return cluster.Write{Manager: a.Policy.Owner.FieldManager(), DryRun: a.Mode != Write, Lenient: true}
 }
 
 func (a *Applier) confirm(ctx context.Context) error {

@@ -42,7 +42,7 @@ func (a *Applier) recreate(ctx context.Context, o *Outcome, refusal error) error
 	replacement := a.Policy.Desired(c, old)
 	(&unstructured.Unstructured{Object: replacement}).SetResourceVersion("")
 	trial := a.write()
-	trial.DryRun = true
+	trial.DryRun, trial.Lenient = true, false
 	if _, err := a.Client.Create(ctx, c.Resource, c.Ref.Namespace, replacement, trial); err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("it was left in place, because its replacement is refused: %w", err)
 	}

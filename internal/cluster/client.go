@@ -55,6 +55,9 @@ type Write struct {
 	DryRun  bool
 	// Status aims it at the status subresource.
 	Status bool
+	// Lenient spares the server a second, strict parse of an apply or a patch. That finds repeated keys, which
+	// marshalled JSON cannot have; an apply with an undeclared field is refused all the same.
+	Lenient bool
 }
 
 func (w Write) on(request *rest.Request) *rest.Request {
@@ -65,8 +68,10 @@ func (w Write) on(request *rest.Request) *rest.Request {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
 	if w.Status {
-		// A dropped status field is found by comparing, and reported once.
-		request.SubResource("status").Param("fieldValidation", metav1.FieldValidationIgnore)
+		request.SubResource("status")
+	}
+	if w.Lenient {
+		request.Param("fieldValidation", metav1.FieldValidationIgnore)
 	}
 	return request
 }

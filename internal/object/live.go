@@ -2,12 +2,14 @@ package object
 
 import (
 	"encoding/json"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -27,6 +29,9 @@ type Live struct {
 // Decode parses an object.
 func Decode(data []byte) (*Live, error) {
 	l := &Live{}
+	if !gjson.ValidBytes(data) {
+		return l, errors.New("the answer is not JSON")
+	}
 	return l, l.UnmarshalJSON(data)
 }
 
@@ -39,37 +44,32 @@ func FromContent(content map[string]any) (*Live, error) {
 	return Decode(data)
 }
 
-// UnmarshalJSON implements json.Unmarshaler.
-func (l *Live) UnmarshalJSON(data []byte) error {
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(data, &fields); err != nil {
-		return err
+// UnmarshalJSON implements json.Unmarshaler. It runs twice for every write, on the answer and on its echo, so it
+// splits the top level without decoding it.
+func (l *Live) UnmarshalJSON(data []byte) (err error) {
+	whole := gjson.ParseBytes(data)
+	if !whole.IsObject() {
+		return errors.New("the answer is not an object")
 	}
-	body := []byte{'{'}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		var err error
-		switch value := fields[name]; name {
+	var fields []string
+	whole.ForEach(func(name, value gjson.Result) bool {
+		switch name.Str {
 		case "apiVersion":
-			err = json.Unmarshal(value, &l.APIVersion)
+			l.APIVersion = unique.Make(value.Str).Value()
 		case "kind":
-			err = json.Unmarshal(value, &l.Kind)
+			l.Kind = unique.Make(value.Str).Value()
 		case "metadata":
-			err = json.Unmarshal(value, &l.ObjectMeta)
+			err = json.Unmarshal([]byte(value.Raw), &l.ObjectMeta)
 		case "status":
-			l.status = value
+			l.status = []byte(value.Raw)
 		default:
-			if len(body) > 1 {
-				body = append(body, ',')
-			}
-			quoted, _ := json.Marshal(name)
-			body = append(append(append(body, quoted...), ':'), value...)
+			fields = append(fields, name.Raw+":"+value.Raw)
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	l.body = slices.Clone(append(body, '}'))
-	return nil
+		return err == nil
+	})
+	slices.Sort(fields)
+	l.body = []byte("{" + strings.Join(fields, ",") + "}")
+	return err
 }
 
 // DeepCopyObject implements runtime.Object. A Live is never changed, so it is its own copy.

@@ -169,3 +169,14 @@ func TestApplyWithAMissingVersionOnlyCreates(t *testing.T) {
 		expect(t, "the second apply is a conflict", apierrors.IsConflict(apply()), true)
 	}
 }
+
+func TestUndeclaredFieldIsRefused(t *testing.T) {
+	w := run(t, "", nil)
+	for name, child := range map[string]string{
+		"body":     `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, typo: {}}`,
+		"metadata": `{apiVersion: test.example.com/v1, kind: ClusterWidget, metadata: {name: $NS, typo: {}}}`,
+	} {
+		w.Render(name, child)
+		w.AwaitReason(name, "ApplyFailed", "typo")
+	}
+}
