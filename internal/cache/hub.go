@@ -74,10 +74,3 @@ func (h *Handle) Release() {
 		delete(h.hub.stores, key)
 	}
 }
-
-// Len returns the number of running stores.
-func (h *Hub) Len() int {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return len(h.stores)
-}
