@@ -106,7 +106,7 @@ func (p *process) exchange(message any, timeout time.Duration) (got reply, err e
 	}
 	p.stop()
 	switch p.cmd.ProcessState.ExitCode() {
-	case exitMemory:
+	case exitMemory, exitFatal:
 		return got, errMemory
 	case exitCPU:
 		return got, errCPU

@@ -8,6 +8,8 @@ const workerVariable = "JSONNET_CONTROLLER_RENDER_WORKER"
 const (
 	exitMemory = 71
 	exitCPU    = 72
+	// exitFatal is the Go runtime's own, when the kernel refuses it memory.
+	exitFatal = 2
 )
 
 // budget is what one evaluation may use, beyond what the parsed program takes. A CPU of zero is no bound.

@@ -23,6 +23,8 @@ func init() {
 	select {}
 }
 
+const noCeiling = 1 << 60
+
 // serve handles requests until the manager closes the pipe.
 func serve() {
 	// Ctrl-C reaches the whole process group, and the manager must finish its passes first.
@@ -48,8 +50,11 @@ func serve() {
 			return
 		}
 		if r.Program != nil {
+			// Parsing is outside the budget. A worker has one budget for life, so its ceiling is only set here.
+			setCeiling(noCeiling)
 			programs[r.Name] = newEvaluator(r.Program, ask)
 			usage = newMeter()
+			setCeiling(r.Budget.Memory + max(r.Budget.Memory/4, 32<<20))
 		}
 		stop := usage.enforce(r.Budget)
 		var done reply
