@@ -20,7 +20,7 @@ func TestAStandbyFinishesAKilledLeadersEventWithoutRepeatingIt(t *testing.T) {
 	leader := startManager(t, watches, append(election, "--kubeconfig", proxy.Kubeconfig)...)
 	writeNote(t, namespace, "a", "", "one")
 	awaitEvents(t, namespace, "oncreate")
-	probes := freeAddress(t)
+	probes := testenv.FreeAddress(t)
 	standby := startManager(t, watches, append(election, "--health-probe-bind-address", probes)...)
 	awaitAnswer(t, "http://"+probes+"/readyz", "", http.StatusOK)
 
@@ -84,7 +84,7 @@ func TestALeaderGivesUpItsLeaseOnSIGTERM(t *testing.T) {
 
 func TestReadinessWaitsForTheCaches(t *testing.T) {
 	t.Parallel()
-	proxy, probes := env.Proxy(t), freeAddress(t)
+	proxy, probes := env.Proxy(t), testenv.FreeAddress(t)
 	asked, answer := make(chan struct{}), make(chan struct{})
 	tell := sync.OnceFunc(func() { close(asked) })
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {

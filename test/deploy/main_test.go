@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -178,13 +177,6 @@ func fakeWorkloads(t *testing.T, namespace string) {
 		cancel()
 		running.Wait()
 	})
-}
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testenv.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // fetch returns 0 and the error's text if nothing answers. It accepts a self-signed certificate.

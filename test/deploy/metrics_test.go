@@ -16,7 +16,7 @@ import (
 
 func TestMetricsFollowWhatTheManagerDoes(t *testing.T) {
 	t.Parallel()
-	namespace, address := env.Namespace(t), freeAddress(t)
+	namespace, address := env.Namespace(t), testenv.FreeAddress(t)
 	files := notes(namespace)
 	files["note/hook"] = "#!/bin/sh\n! grep -q 'text: refuse' \"$2\"\n"
 	watches := project(t, files)
@@ -71,7 +71,7 @@ func TestMetricsAreServedWithTheGivenCertificate(t *testing.T) {
 	const host = "metrics.example.com"
 	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
 	testenv.Must(t, err)
-	dir, address := t.TempDir(), freeAddress(t)
+	dir, address := t.TempDir(), testenv.FreeAddress(t)
 	testenv.WriteFiles(t, dir, map[string]string{"tls.crt": string(certificate), "tls.key": string(key)})
 	startManager(t, project(t, notes(env.Namespace(t))), "--metrics-bind-address", address, "--metrics-secure", "--metrics-cert-path", dir)
 	awaitAnswer(t, "https://"+address+"/metrics", "", http.StatusUnauthorized)

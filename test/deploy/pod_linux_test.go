@@ -37,7 +37,7 @@ func startPod(t *testing.T, from *image, name string) *pod {
 	deployment := &appsv1.Deployment{}
 	testenv.Must(t, env.Client.Get(t.Context(), client.ObjectKey{Namespace: system, Name: name}, deployment))
 	template := deployment.Spec.Template
-	p := &pod{t: t, volumes: map[string]string{}, probes: freeAddress(t), metrics: freeAddress(t), object: &corev1.Pod{
+	p := &pod{t: t, volumes: map[string]string{}, probes: testenv.FreeAddress(t), metrics: testenv.FreeAddress(t), object: &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: system, GenerateName: name + "-", Labels: template.Labels,
 			// The finalizer does what a kubelet's grace period would: the pod stays until its process has ended.
 			Finalizers:      []string{"example.com/running"},
