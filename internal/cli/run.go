@@ -7,22 +7,15 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
-	"github.com/go-logr/logr"
-	"github.com/go-logr/zapr"
 	"github.com/spf13/cobra"
-	"go.uber.org/zap/zapcore"
-	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -78,7 +71,7 @@ func newRun() *cobra.Command {
 }
 
 func (c *runCommand) run(ctx context.Context) error {
-	logger := c.logger()
+	logger := managerLogger(ctx, c.logging)
 	// The files come first, so that their mistakes show even without a cluster.
 	if _, err := project.Load(c.watches, c.name()); err != nil {
 		return err
@@ -156,20 +149,4 @@ func leaseName(name string, shard labels.Selector) string {
 		name += "-" + object.Hash(shard.String())[:10]
 	}
 	return name
-}
-
-// logger writes for people on a terminal and JSON elsewhere, unless a --zap flag says otherwise.
-func (c *runCommand) logger() logr.Logger {
-	// An error here is a user's template or cluster, so a Go stack would only be noise.
-	if c.logging.StacktraceLevel == nil {
-		c.logging.StacktraceLevel = zapcore.PanicLevel
-	}
-	options := []zap.Opts{zap.UseFlagOptions(&c.logging)}
-	if c.logging.NewEncoder == nil && term.IsTerminal(int(os.Stderr.Fd())) {
-		options = append(options, zap.ConsoleEncoder(func(e *zapcore.EncoderConfig) { e.EncodeTime = zapcore.TimeEncoderOfLayout(time.TimeOnly) }))
-	}
-	logger := zapr.NewLogger(zap.NewRaw(options...))
-	log.SetLogger(logger)
-	klog.SetLogger(logger)
-	return logger
 }

@@ -82,6 +82,39 @@ func TestALeaderGivesUpItsLeaseOnSIGTERM(t *testing.T) {
 	awaitCopy(t, namespace, "a", "one")
 }
 
+func TestAStopInTheMiddleOfALeaseRequestLogsNoError(t *testing.T) {
+	t.Parallel()
+	namespace, proxy := env.Namespace(t), env.Proxy(t)
+	asked := make(chan struct{})
+	tell := sync.OnceFunc(func() { close(asked) })
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.Contains(r.URL.Path, "/leases/") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		tell()
+		<-r.Context().Done()
+	})
+	standby := startManager(t, project(t, notes(namespace)), "--kubeconfig", proxy.Kubeconfig, "--leader-elect", "--leader-election-namespace", namespace)
+	<-asked
+	if code := standby.Stop(); code != 0 || strings.Contains(standby.Stderr(), `"level":"error"`) {
+		t.Errorf("exit code %d, want 0 and no error in the log", code)
+	}
+}
+
+func TestALeaderThatLosesItsLeaseSaysSoAndFails(t *testing.T) {
+	t.Parallel()
+	namespace, proxy := env.Namespace(t), env.Proxy(t)
+	leader := startManager(t, project(t, notes(namespace)), "--kubeconfig", proxy.Kubeconfig, "--leader-elect", "--leader-election-namespace", namespace)
+	leader.WaitFor("Watching")
+	proxy.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	if code := leader.Wait(); code != 1 || !strings.Contains(leader.Stderr(), "Error: leader election lost") {
+		t.Errorf("exit code %d, want 1 and the cause", code)
+	}
+}
+
 func TestReadinessWaitsForTheCaches(t *testing.T) {
 	t.Parallel()
 	proxy, probes := env.Proxy(t), testenv.FreeAddress(t)
