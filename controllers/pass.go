@@ -15,6 +15,7 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/inventory"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/project"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/status"
 )
@@ -87,7 +88,8 @@ func failed(reason status.Reason, err error) error {
 
 func (r *reconciler) newPass(key types.NamespacedName, parent *object.Live) *pass {
 	p := &pass{reconciler: r, key: key, parent: parent, templates: r.templates.Load(), started: time.Now()}
-	p.policy = plan.Policy{Owner: object.OwnerOf(r.watch.Name, parent), Shard: r.shardLabel, Prune: r.watch.Prune, BeforeDelete: p.templates.Has(source.BeforeDelete)}
+	p.policy = p.current().Policy(parent)
+	p.policy.Shard = r.shardLabel
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m := r.memory(key)
@@ -100,6 +102,11 @@ func (r *reconciler) newPass(key types.NamespacedName, parent *object.Live) *pas
 		r.backlog--
 	}
 	return p
+}
+
+// current returns the watch with the templates of this pass.
+func (p *pass) current() project.Watch {
+	return project.Watch{Watch: p.watch.Watch, Templates: p.templates}
 }
 
 // run does the work and leaves a report to publish.

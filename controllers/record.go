@@ -19,16 +19,13 @@ import (
 
 // load reads the parent's inventory, and adds what this process saw someone overwrite.
 func (p *pass) load() error {
-	uid, key := string(p.parent.UID), p.policy.Owner.InventoryKey()
-	text, annotated := p.parent.Annotations[key]
-	listed, err := inventory.Decode(text)
+	uid := string(p.parent.UID)
+	listed, err := inventory.Of(p.watch.Name, p.parent)
 	if errors.Is(err, inventory.ErrNewer) {
-		return failed(status.ApplyFailed, fmt.Errorf("the annotation %s %w", key, err))
+		return failed(status.ApplyFailed, err)
 	}
-	if err != nil {
-		if listed = inventory.New(""); annotated {
-			p.warnOnce("InventoryRebuilt", fmt.Sprintf("the annotation %s %v, and is rebuilt from the template", key, err))
-		}
+	if _, annotated := p.parent.Annotations[p.policy.Owner.InventoryKey()]; annotated && err != nil {
+		p.warnOnce("InventoryRebuilt", err.Error()+", and is rebuilt from the template")
 	}
 	for _, o := range p.overwritten {
 		earlier, err := inventory.Decode(o.inventory)

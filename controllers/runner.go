@@ -97,8 +97,11 @@ func (r *runner) serve(ctx context.Context) error {
 		r.installed = ""
 		return err
 	}
-	others, before := r.siblings(r.watch, resource)
-	for _, other := range others[:before] {
+	// Of two watches that clash, the first in the file runs.
+	for _, other := range r.project.Load().Watching(resource) {
+		if other.ID() == r.watch.ID() {
+			break
+		}
 		if err := clash(r.watch, resource, other); err != nil {
 			return err
 		}

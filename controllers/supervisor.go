@@ -125,18 +125,6 @@ func clash(w project.Watch, resource kinds.Resource, other project.Watch) error 
 	return nil
 }
 
-// siblings returns the other watches of a resource, and how many of them come first in the file.
-func (s *supervisor) siblings(w project.Watch, resource kinds.Resource) (others []project.Watch, before int) {
-	for _, other := range s.project.Load().Watches {
-		if other.ID() == w.ID() {
-			before = len(others)
-		} else if resource.Is(other.Resource) {
-			others = append(others, other)
-		}
-	}
-	return others, before
-}
-
 // ready fails while a cache is filling for the first time, or if no watch works at all. One broken watch among
 // several must not hold up a rollout, and a standby has no caches.
 func (s *supervisor) ready(*http.Request) error {

@@ -13,14 +13,11 @@ import (
 )
 
 // hasShellMarks reports whether the parent has marks of the shell-script controller that this watch should
-// replace. Among several watches of a resource, that falls to the one that has the controller's name.
+// replace.
 func (p *pass) hasShellMarks() bool {
 	_, annotated := p.parent.Annotations[object.ShellManifest]
-	if !annotated && !slices.Contains(p.parent.Finalizers, p.options.ControllerName) || p.templates.Manifest == "" {
-		return false
-	}
-	others, _ := p.siblings(p.watch, p.resource)
-	return len(others) == 0 || p.watch.Name == p.options.ControllerName
+	marked := annotated || slices.Contains(p.parent.Finalizers, p.options.ControllerName)
+	return marked && p.project.Load().SucceedsShell(p.current(), p.resource)
 }
 
 // takeOver claims the children that the shell controller listed, and then drops its marks. Until then it can be

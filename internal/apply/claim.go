@@ -46,7 +46,7 @@ func (a *Applier) holds(ctx context.Context, watch string, ref object.Ref, child
 		return false, err
 	}
 	owner := object.OwnerOf(watch, parent)
-	listed, err := inventory.Decode(parent.Annotations[owner.InventoryKey()])
+	listed, err := inventory.Of(watch, parent)
 	if err != nil {
 		// Its inventory is lost or unreadable for now, and only its own watch can rebuild that.
 		_, annotated := parent.Annotations[owner.InventoryKey()]

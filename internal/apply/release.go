@@ -66,9 +66,9 @@ func Marked(owner object.Owner, parent *object.Live) bool {
 // It fails with a conflict if parent is not the latest version, and returns nil if the parent is gone.
 func Release(ctx context.Context, client *cluster.Client, r kinds.Resource, parent *object.Live, watch string) (*object.Live, error) {
 	owner := object.OwnerOf(watch, parent)
-	listed, err := inventory.Decode(parent.Annotations[owner.InventoryKey()])
+	listed, err := inventory.Of(watch, parent)
 	if errors.Is(err, inventory.ErrNewer) {
-		return nil, fmt.Errorf("the inventory %w", err)
+		return nil, err
 	}
 	a := &Applier{Client: client, Cache: NoCache{}, Policy: plan.Policy{Owner: owner}}
 	if _, err := a.LetGo(ctx, listed.Refs()); err != nil {

@@ -68,7 +68,7 @@ func (c *diffCommand) run(ctx context.Context, p *offline.Project, args []string
 	if err != nil {
 		return err
 	}
-	v := &preview.Previewer{Client: target.Client, Project: p, ControllerName: c.name()}
+	v := &preview.Previewer{Client: target.Client, Project: p}
 	found, err := c.parents(ctx, v, target)
 	if err != nil {
 		return err

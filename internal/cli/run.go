@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -71,27 +72,37 @@ func newRun() *cobra.Command {
 }
 
 func (c *runCommand) run(ctx context.Context) error {
-	logger := managerLogger(ctx, c.logging)
-	// The files come first, so that their mistakes show even without a cluster.
-	if _, err := project.Load(c.watches, c.name()); err != nil {
+	mgr, err := c.newManager(managerLogger(ctx, c.logging))
+	if err != nil {
+		// Mistakes in the files show even without a kubeconfig.
+		_, mistakes := project.Load(c.watches, c.name())
+		return cmp.Or(mistakes, err)
+	}
+	c.options.Watches, c.options.ControllerName = c.watches, c.name()
+	c.options.RenderTimeout, c.options.RenderMemory = c.renderTimeout, c.renderMemory.Value()
+	if err := cmp.Or(mgr.AddHealthzCheck("ping", healthz.Ping), controllers.Setup(ctx, mgr, c.options)); err != nil {
 		return err
 	}
+	return mgr.Start(ctx)
+}
+
+func (c *runCommand) newManager(logger logr.Logger) (manager.Manager, error) {
 	shard, err := labels.Parse(c.options.Selector)
 	if err != nil {
-		return fmt.Errorf("--selector: %w", err)
+		return nil, fmt.Errorf("--selector: %w", err)
 	}
 	if c.leaseNamespace != "" && len(validation.IsDNS1123Label(c.leaseNamespace)) > 0 {
-		return fmt.Errorf("--leader-election-namespace: %q is not a namespace name; use lower-case letters, digits and '-'", c.leaseNamespace)
+		return nil, fmt.Errorf("--leader-election-namespace: %q is not a namespace name; use lower-case letters, digits and '-'", c.leaseNamespace)
 	}
 	serving, err := c.metricsOptions()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	config, namespace, err := c.load()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	mgr, err := manager.New(config, manager.Options{
+	return manager.New(config, manager.Options{
 		Logger:                        logger,
 		Metrics:                       serving,
 		HealthProbeBindAddress:        c.probeAddress,
@@ -106,15 +117,6 @@ func (c *runCommand) run(ctx context.Context) error {
 		// This leaves time to release the lease within a pod's default grace period of 30 seconds.
 		GracefulShutdownTimeout: new(20 * time.Second),
 	})
-	if err != nil {
-		return err
-	}
-	c.options.Watches, c.options.ControllerName = c.watches, c.name()
-	c.options.RenderTimeout, c.options.RenderMemory = c.renderTimeout, c.renderMemory.Value()
-	if err := cmp.Or(mgr.AddHealthzCheck("ping", healthz.Ping), controllers.Setup(ctx, mgr, c.options)); err != nil {
-		return err
-	}
-	return mgr.Start(ctx)
 }
 
 func (c *runCommand) metricsOptions() (metricsserver.Options, error) {

@@ -64,7 +64,7 @@ func (c *treeCommand) run(cmd *cobra.Command, p *offline.Project, args []string)
 	if err != nil {
 		return err
 	}
-	v := &preview.Previewer{Client: target.Client, Project: p, ControllerName: c.name()}
+	v := &preview.Previewer{Client: target.Client, Project: p}
 	tree, problem, err := v.Tree(ctx, target.Resource, live)
 	if problem != nil {
 		cmd.PrintErrln("Going by the inventory, since the template fails:", engine.Explain(problem))

@@ -112,6 +112,16 @@ func (i Inventory) Encode() string {
 	return string(data)
 }
 
+// Of reads one watch's inventory from a parent. With an error, which names the annotation, it is empty.
+func Of(watch string, parent *object.Live) (Inventory, error) {
+	key := object.InventoryPrefix + watch
+	i, err := Decode(parent.Annotations[key])
+	if err != nil {
+		return New(""), fmt.Errorf("the annotation %s %w", key, err)
+	}
+	return i, nil
+}
+
 // Decode reads the annotation's value.
 func Decode(text string) (Inventory, error) {
 	var s stored

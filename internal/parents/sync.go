@@ -89,7 +89,7 @@ func syncStateOf(live *object.Live, value string) syncState {
 		return syncState{reason: current.Reason, message: current.Message}
 	}
 	for _, name := range slices.Concat(marks, writers) {
-		listed, _ := inventory.Decode(live.Annotations[object.InventoryPrefix+name])
+		listed, _ := inventory.Of(name, live)
 		if listed.SyncedAt != object.Hash(value) && (!slices.Contains(writers, name) || !inStatus || current.Reason != status.Applied) {
 			return syncState{}
 		}

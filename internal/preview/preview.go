@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,7 +18,6 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/offline"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/project"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/template"
 )
 
@@ -27,8 +25,7 @@ import (
 type Previewer struct {
 	Client *cluster.Client
 	// Project may be nil for Trees.
-	Project        *offline.Project
-	ControllerName string
+	Project *offline.Project
 
 	answers answers
 }
@@ -44,7 +41,7 @@ func (v *Previewer) Watching(r kinds.Resource) []project.Watch {
 	if v.Project == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(v.Project.Watches), func(w project.Watch) bool { return !r.Is(w.Resource) })
+	return v.Project.Watching(r)
 }
 
 // Parents lists what a watch selects. An empty namespace or name means any.
@@ -88,16 +85,12 @@ type pass struct {
 
 func (v *Previewer) begin(parent Parent, mode apply.Mode) (*pass, error) {
 	p := &pass{Previewer: v, watch: parent.Watch, parent: parent.Live}
-	owner := object.OwnerOf(p.watch.Name, p.parent)
-	listed, err := inventory.Decode(p.parent.Annotations[owner.InventoryKey()])
+	listed, err := inventory.Of(p.watch.Name, p.parent)
 	if errors.Is(err, inventory.ErrNewer) {
-		return nil, fmt.Errorf("the annotation %s %w", owner.InventoryKey(), err)
-	} else if err != nil {
-		listed = inventory.New("")
+		return nil, err
 	}
 	p.secrets.LearnLive(p.parent)
-	p.applier = &apply.Applier{Client: v.Client, Cache: apply.NoCache{}, Mode: mode, Known: listed,
-		Policy: plan.Policy{Owner: owner, Prune: p.watch.Prune, BeforeDelete: p.watch.Templates.Has(source.BeforeDelete)}}
+	p.applier = &apply.Applier{Client: v.Client, Cache: apply.NoCache{}, Mode: mode, Known: listed, Policy: p.watch.Policy(p.parent)}
 	p.applier.Reader = p.session()
 	return p, nil
 }

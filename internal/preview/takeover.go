@@ -9,7 +9,6 @@ import (
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/apply"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/inventory"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
 )
@@ -30,7 +29,7 @@ func (p *pass) assumeTakeOver(ctx context.Context, manifest plan.Manifest) error
 		return nil
 	}
 	resource, err := p.Client.Kind(ctx, p.parent.Ref().GroupKind(), "")
-	if err != nil || !p.succeedsShell(resource) {
+	if err != nil || !p.Project.SucceedsShell(p.watch, resource) {
 		return err
 	}
 	owner, taken := p.applier.Policy.Owner, takenOver{children: map[object.Ref]*object.Live{}}
@@ -55,11 +54,6 @@ func (p *pass) assumeTakeOver(ctx context.Context, manifest plan.Manifest) error
 	}
 	p.applier.Cache = taken
 	return nil
-}
-
-// succeedsShell picks, among several watches of a resource, the one that has the controller's name.
-func (p *pass) succeedsShell(r kinds.Resource) bool {
-	return len(p.Watching(r)) == 1 || p.watch.Name == p.ControllerName
 }
 
 // withoutStale removes from value what kubectl applied and the template no longer renders. The manager makes those

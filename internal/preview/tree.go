@@ -139,11 +139,11 @@ func heldBy(live *object.Live) string {
 
 func (v *Previewer) listed(ctx context.Context, watch string, parent *object.Live) (nodes []Node, err error) {
 	owner := object.OwnerOf(watch, parent)
-	known, err := inventory.Decode(parent.Annotations[owner.InventoryKey()])
+	known, err := inventory.Of(watch, parent)
 	if err != nil && !errors.Is(err, inventory.ErrNewer) {
 		return nil, fmt.Errorf("the annotation %s is missing or damaged; let the manager rebuild it, or pass --watches", owner.InventoryKey())
 	} else if err != nil {
-		return nil, fmt.Errorf("the annotation %s %w", owner.InventoryKey(), err)
+		return nil, err
 	}
 	survey := (&apply.Applier{Client: v.Client, Cache: apply.NoCache{}, Mode: apply.Observe}).Survey(ctx, known.Refs(), false)
 	if len(survey.Unknown) > 0 {

@@ -9,9 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 	"github.com/jsonnet-controller/jsonnet-controller/pkg/watches"
 )
@@ -40,13 +37,6 @@ func (w Watch) WritesStatus() bool {
 		return *w.Status
 	}
 	return w.Templates.OwnsStatus()
-}
-
-// Selects reports whether an object of the watched resource is a parent.
-func (w Watch) Selects(live *object.Live) bool {
-	selector, err := labels.Parse(w.Selector)
-	inScope := live.Namespace == "" || len(w.Namespaces) == 0 || slices.Contains(w.Namespaces, live.Namespace)
-	return err == nil && inScope && selector.Matches(labels.Set(live.Labels))
 }
 
 // Load reads everything once. A template that does not parse is no error here: it fails when it is rendered.
