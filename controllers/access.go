@@ -14,6 +14,7 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/lookup"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/template"
 )
 
@@ -36,12 +37,18 @@ func (p *pass) renderer(ctx context.Context) template.Renderer {
 }
 
 func (p *pass) applier() *apply.Applier {
-	return &apply.Applier{Client: p.client, Cache: access{p}, Policy: p.policy, Known: p.known,
+	a := &apply.Applier{Client: p.client, Cache: access{p}, Policy: p.policy, Known: p.known,
 		Ownership: p.memory.ownership, Reader: p.session(), Confirm: p.confirmParent}
+	if events := p.inventory.Events; events.Manifest != "" && !events.SecretChanged && p.templates.Has(source.OnChange) {
+		a.BeforeSecretChange = p.recordSecretChange
+	}
+	return a
 }
 
 func (p *pass) confirmParent(ctx context.Context) error {
 	live, err := p.client.Get(ctx, p.resource, p.key.Namespace, p.key.Name)
+	p.readMu.Lock()
+	defer p.readMu.Unlock()
 	if err == nil && (live == nil || live.Intent() != p.parent.Intent()) {
 		return errStale
 	}

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/apply"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/inventory"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
@@ -31,8 +30,8 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 	manifest, err := p.render(ctx)
 	if err != nil {
-		if !p.lost && !p.loading && !errors.Is(err, engine.ErrBusy) {
-			p.noteSynced()
+		if !p.lost && !p.inconclusive(err) {
+			p.noteSynced(err)
 			err = cmp.Or(p.record(ctx), err)
 		}
 		return err
@@ -42,7 +41,6 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 	applied := p.applier().Apply(ctx, manifest.Children)
 	p.remember(applied)
-	p.noteSynced()
 	trouble := cmp.Or(p.firstFailure(applied, status.ApplyFailed), p.renderStatus(ctx))
 	complete := len(manifest.Pending) == 0 && !slices.ContainsFunc(applied, func(o apply.Outcome) bool { return !o.Applied() })
 	var pruned []apply.Outcome
@@ -53,7 +51,9 @@ func (p *pass) converge(ctx context.Context) error {
 		return trouble
 	}
 	waiting, err := p.runHandlers(ctx, manifest, complete)
-	if err := cmp.Or(p.record(ctx), trouble, p.firstFailure(pruned, status.PruneFailed), err); err != nil {
+	trouble = cmp.Or(trouble, p.firstFailure(pruned, status.PruneFailed), err)
+	p.noteSynced(trouble)
+	if err := cmp.Or(p.record(ctx), trouble); err != nil {
 		return err
 	}
 	p.judge(append(manifest.Pending, waiting...), applied, pruned)
@@ -72,10 +72,14 @@ func (p *pass) syncIsRequested() bool {
 	return !handled
 }
 
-// noteSynced echoes sync-at in the inventory, where there is no status to echo it in.
-func (p *pass) noteSynced() {
-	if p.report.SyncedAt != "" && !p.writesStatus() {
-		p.inventory.SyncedAt = object.Hash(p.report.SyncedAt)
+// noteSynced echoes sync-at and its result in the inventory, where there is no status to echo them in.
+func (p *pass) noteSynced(trouble error) {
+	digest := object.Hash(p.report.SyncedAt)
+	if p.report.SyncedAt == "" || p.writesStatus() || p.inventory.SyncedAt == digest || p.inconclusive(trouble) {
+		return
+	}
+	if p.inventory.SyncedAt, p.inventory.SyncFailure = digest, ""; trouble != nil {
+		p.inventory.SyncFailure = string(reasonOf(trouble))
 	}
 }
 

@@ -113,8 +113,7 @@ func (p *pass) rebuildIfLost(ctx context.Context) error {
 func (p *pass) finishEventIfPossible(ctx context.Context) (bool, error) {
 	started := p.inventory.Events.Started
 	_, err := p.finishEvent(ctx)
-	f, _ := errors.AsType[*failure](err)
-	broken := f != nil && f.reason == status.RenderFailed && !p.mayPass(err) || errors.As(err, new(*plan.Fault)) || refusedForGood(err)
+	broken := reasonOf(err) == status.RenderFailed && !p.mayPass(err) || errors.As(err, new(*plan.Fault)) || refusedForGood(err)
 	if err != nil && !broken {
 		return false, err
 	}
@@ -227,7 +226,7 @@ func (p *pass) runOnDelete(ctx context.Context) (bool, error) {
 	if err == nil && len(pending) == 0 {
 		return true, nil
 	}
-	if f, _ := errors.AsType[*failure](err); (err == nil || f != nil && f.reason == status.RenderFailed) && p.skipsInDyingNamespace(ctx, source.OnDelete, err) {
+	if (err == nil || reasonOf(err) == status.RenderFailed) && p.skipsInDyingNamespace(ctx, source.OnDelete, err) {
 		return true, nil
 	}
 	p.say(status.Deleting, "ondelete is pending: "+strings.Join(pending, "; "))

@@ -16,33 +16,25 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/status"
 )
 
-// anticipateEvents notes what cannot be told once the children are applied: that the parent is new, or that a
-// Secret's values are about to change.
+// anticipateEvents notes what cannot be told once the children are applied: that the parent is new.
 func (p *pass) anticipateEvents(ctx context.Context, manifest plan.Manifest) error {
+	if !p.lost {
+		return nil
+	}
 	events := &p.inventory.Events
-	watchSecrets := events.Manifest != "" && p.templates.Has(source.OnChange)
 	// A parent with our finalizer and no inventory at all has been here before; a copy would have both.
-	isNew := p.lost && !p.shell && (p.inventory.UID != "" || !slices.Contains(p.parent.Finalizers, p.policy.Owner.Finalizer()))
+	isNew := !p.shell && (p.inventory.UID != "" || !slices.Contains(p.parent.Finalizers, p.policy.Owner.Finalizer()))
+	matters := p.templates.HasHandlers() || p.inventory.UID != ""
 	for _, c := range manifest.Children {
-		matters := isNew && (p.templates.HasHandlers() || p.inventory.UID != "") || watchSecrets && c.Ref.IsSecret()
-		if c.Unserved != nil || !matters {
+		if c.Unserved != nil || !isNew || !matters {
 			continue
 		}
 		live, err := access{p}.Watch(ctx, c.Ref)
 		if err != nil {
 			return p.about(c.Ref, err)
 		}
-		if live == nil || !p.policy.Owner.Owns(live) {
-			continue
-		}
 		// A child that is never deleted may be left from an earlier parent of this name.
-		isNew = isNew && p.policy.Keeps(c, live)
-		if was := live.Annotations[object.Digest]; watchSecrets && c.Ref.IsSecret() && !c.CreateOnly && was != "" && was != c.Digest {
-			events.SecretChanged = true
-		}
-	}
-	if !p.lost {
-		return nil
+		isNew = live == nil || !p.policy.Owner.Owns(live) || p.policy.Keeps(c, live)
 	}
 	if events.Finished, events.Cleared = nil, false; isNew {
 		*events = inventory.Events{New: p.templates.Has(source.OnCreate)}
@@ -57,6 +49,14 @@ func (p *pass) anticipateEvents(ctx context.Context, manifest plan.Manifest) err
 	return nil
 }
 
+// recordSecretChange is written ahead, because the manifest's digest will not show that change afterwards.
+func (p *pass) recordSecretChange(ctx context.Context) error {
+	p.readMu.Lock()
+	defer p.readMu.Unlock()
+	p.inventory.Events.SecretChanged = true
+	return p.record(ctx)
+}
+
 // runHandlers finishes an event that was interrupted, and starts the next if a whole manifest was applied. It
 // returns what the handlers are pending on.
 func (p *pass) runHandlers(ctx context.Context, manifest plan.Manifest, complete bool) ([]string, error) {
@@ -67,14 +67,11 @@ func (p *pass) runHandlers(ctx context.Context, manifest plan.Manifest, complete
 	if p.templates.Has(source.OnChange) {
 		digest = manifest.Digest()
 	}
-	switch {
-	case events.New:
-		events.Started = string(source.OnCreate)
-	case digest != "" && events.Manifest != "" && (digest != events.Manifest || events.SecretChanged):
-		events.Started = string(source.OnChange)
+	due := handlers.Due(*events, digest)
+	if due == source.OnChange {
 		events.Number++
 	}
-	if events.New, events.Manifest, events.SecretChanged = false, digest, false; events.Started == "" {
+	if events.Started, events.New, events.Manifest, events.SecretChanged = string(due), false, digest, false; due == "" {
 		return nil, nil
 	}
 	if err := p.record(ctx); err != nil {

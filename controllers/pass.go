@@ -49,7 +49,7 @@ type pass struct {
 	isFirst bool
 	schedule
 
-	// readMu guards what the applier's goroutines tell the pass.
+	// readMu guards what the applier's goroutines tell the pass, and the parent while they run.
 	readMu       sync.Mutex
 	readChildren map[object.Ref]bool
 	// readFailed says that a read failed in a way that may pass, and loading that a cache was not full yet.
@@ -84,6 +84,13 @@ func failed(reason status.Reason, err error) error {
 		return err
 	}
 	return &failure{reason, err}
+}
+
+func reasonOf(err error) status.Reason {
+	if f, classified := errors.AsType[*failure](err); classified {
+		return f.reason
+	}
+	return status.ApplyFailed
 }
 
 func (r *reconciler) newPass(key types.NamespacedName, parent *object.Live) *pass {
@@ -158,9 +165,13 @@ func (p *pass) work(ctx context.Context) error {
 	return p.converge(ctx)
 }
 
+// inconclusive reports whether err only means that the pass must be repeated.
+func (p *pass) inconclusive(err error) bool {
+	return err != nil && p.loading || errors.Is(err, errStale) || errors.Is(err, cache.ErrLoading) || errors.Is(err, engine.ErrBusy)
+}
+
 // conclude is the one place where an error becomes a reason, an Event and a time to try again.
 func (p *pass) conclude(err error) {
-	f, _ := errors.AsType[*failure](err)
 	killed, _ := errors.AsType[*engine.Error](err)
 	switch {
 	case err == nil:
@@ -185,16 +196,12 @@ func (p *pass) conclude(err error) {
 		wait := p.memory.backOff(time.Minute, 30*time.Minute)
 		p.memory.restrainedUntil = time.Now().Add(wait)
 		p.again(wait)
-	case f != nil && f.reason == status.HookFailed:
+	case reasonOf(err) == status.HookFailed:
 		p.again(hookRetry)
 	default:
 		p.again(p.memory.backOff(250*time.Millisecond, 2*time.Minute))
 	}
-	reason := status.ApplyFailed
-	if f != nil {
-		reason = f.reason
-	}
-	p.say(reason, err.Error())
+	p.say(reasonOf(err), err.Error())
 }
 
 // say sets the result of the pass.

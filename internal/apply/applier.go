@@ -69,6 +69,8 @@ type Applier struct {
 	// Confirm asks the API server whether the parent is still ours to work on. A child can be gone, or have lost its
 	// marks, for a reason that the parent's cache has not shown yet: a deletion, or a move to another shard.
 	Confirm func(context.Context) error
+	// BeforeSecretChange, if set, must succeed before a write for which Outcome.ChangesSecret holds.
+	BeforeSecretChange func(context.Context) error
 
 	confirmOnce sync.Once
 	confirmed   error

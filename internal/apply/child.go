@@ -126,7 +126,12 @@ func (a *Applier) checkParent(ctx context.Context, o Outcome, held bool) error {
 
 func (a *Applier) send(ctx context.Context, o *Outcome) error {
 	c := o.Child
-	after, err := a.Client.Apply(ctx, c.Resource, c.Ref, a.Policy.Desired(c, o.Before), a.write())
+	var after *object.Live
+	desired := a.Policy.Desired(c, o.Before)
+	err := a.foretell(ctx, *o, desired)
+	if err == nil {
+		after, err = a.Client.Apply(ctx, c.Resource, c.Ref, desired, a.write())
+	}
 	if immutable(err) && o.Before != nil {
 		return a.recreate(ctx, o, err)
 	}

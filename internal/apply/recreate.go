@@ -49,6 +49,9 @@ func (a *Applier) recreate(ctx context.Context, o *Outcome, refusal error) error
 	if o.Action = plan.Recreated; a.Mode != Write {
 		return nil
 	}
+	if err := a.foretell(ctx, *o, nil); err != nil {
+		return err
+	}
 	left, err := a.delete(ctx, c.Resource, old)
 	if err != nil {
 		return err

@@ -17,9 +17,9 @@ func newSync() *cobra.Command {
 		Short: "Apply a parent's children again, and wait for the result",
 		Long: `Apply a parent's children again, and wait for the result.
 
-It succeeds when the parent is ready, and fails as soon as it is stalled. Where the watch writes no status, it only
-waits until the manager has taken the request. It fails on a parent that is suspended, is being deleted, or has
-neither marks nor a status from a manager.`,
+It succeeds when the parent is ready, and fails as soon as it is stalled. Where the watch writes no status, it waits
+for one pass and not for readiness. It fails on a parent that is suspended, is being deleted, or has neither marks
+nor a status from a manager.`,
 		Example: "  jsonnet-controller sync webapp/hello -n shop --timeout 30s",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if timeout <= 0 {

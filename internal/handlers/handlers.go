@@ -16,10 +16,23 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/cluster"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/inventory"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 )
+
+// Due returns the event that follows once a whole manifest with this digest is applied, or "". Without a digest,
+// now or on record, there is no onchange.
+func Due(events inventory.Events, digest string) source.Event {
+	switch {
+	case events.New:
+		return source.OnCreate
+	case digest != "" && events.Manifest != "" && (digest != events.Manifest || events.SecretChanged):
+		return source.OnChange
+	}
+	return ""
+}
 
 // Event is one occurrence of a lifecycle event for one parent.
 type Event struct {

@@ -30,7 +30,8 @@ type Inventory struct {
 	Children map[object.Ref]Entry
 	Events   Events
 	// SyncedAt is a hash of the last sync-at value handled, for a parent whose status is not ours to write.
-	SyncedAt string
+	// SyncFailure is the reason for which that pass failed, if it did.
+	SyncedAt, SyncFailure string
 }
 
 // Entry is what is remembered of one child.
@@ -59,12 +60,13 @@ type Events struct {
 
 // stored is format 1. Children are grouped by "Kind.group" and then by namespace, to fit many in an annotation.
 type stored struct {
-	Version   int                            `json:"v"`
-	UID       string                         `json:"uid,omitempty"`
-	Children  map[string]map[string][]string `json:"children,omitempty"`
-	Completed map[string]string              `json:"completed,omitempty"`
-	Events    Events                         `json:"events,omitzero"`
-	SyncedAt  string                         `json:"syncedAt,omitempty"`
+	Version     int                            `json:"v"`
+	UID         string                         `json:"uid,omitempty"`
+	Children    map[string]map[string][]string `json:"children,omitempty"`
+	Completed   map[string]string              `json:"completed,omitempty"`
+	Events      Events                         `json:"events,omitzero"`
+	SyncedAt    string                         `json:"syncedAt,omitempty"`
+	SyncFailure string                         `json:"syncFailure,omitempty"`
 }
 
 // New returns an empty inventory.
@@ -96,7 +98,7 @@ func (i Inventory) Refs() []object.Ref {
 
 // Encode returns the annotation's value. Equal inventories give equal text.
 func (i Inventory) Encode() string {
-	s := stored{Version: version, UID: i.UID, Events: i.Events, SyncedAt: i.SyncedAt,
+	s := stored{Version: version, UID: i.UID, Events: i.Events, SyncedAt: i.SyncedAt, SyncFailure: i.SyncFailure,
 		Children: map[string]map[string][]string{}, Completed: map[string]string{}}
 	for _, ref := range i.Refs() {
 		kind := ref.GroupKind().String()
@@ -133,7 +135,7 @@ func Decode(text string) (Inventory, error) {
 		return Inventory{}, errors.New("is damaged")
 	}
 	i := New(s.UID)
-	i.Events, i.SyncedAt = s.Events, s.SyncedAt
+	i.Events, i.SyncedAt, i.SyncFailure = s.Events, s.SyncedAt, s.SyncFailure
 	for name, namespaces := range s.Children {
 		kind := schema.ParseGroupKind(name)
 		for namespace, names := range namespaces {

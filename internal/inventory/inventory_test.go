@@ -41,7 +41,7 @@ func TestFormat1(t *testing.T) {
 		},
 		Events: inventory.Events{Number: 4712, New: true, Started: "onchange", Manifest: "c9f0f895fb98ab9159f51fd0297e236d",
 			SecretChanged: true, Finished: []string{"web-backup-0123456789"}, Cleared: true},
-		SyncedAt: "45c48cce2e2d7fbdea1afc51c7c6ad26",
+		SyncedAt: "45c48cce2e2d7fbdea1afc51c7c6ad26", SyncFailure: "Conflict",
 	}
 	if got, err := inventory.Decode(format1(t)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, %v", got, err)

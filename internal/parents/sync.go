@@ -93,9 +93,12 @@ func syncStateOf(live *object.Live, value string) syncState {
 		if listed.SyncedAt != object.Hash(value) && (!slices.Contains(writers, name) || !inStatus || current.Reason != status.Applied) {
 			return syncState{}
 		}
+		if listed.SyncedAt == object.Hash(value) && listed.SyncFailure != "" {
+			return syncState{reason: status.Reason(listed.SyncFailure), message: "the watch " + name + " writes no status, so see the parent's Events for the cause"}
+		}
 	}
 	if inStatus {
 		return syncState{done: true, message: current.Message}
 	}
-	return syncState{done: true, message: "the manager took the request; its watch writes no status, so see `jsonnet-controller tree` for readiness"}
+	return syncState{done: true, message: "nothing failed; its watch writes no status, so see `jsonnet-controller tree` for readiness"}
 }

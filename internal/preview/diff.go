@@ -74,8 +74,14 @@ func (v *Previewer) Diff(ctx context.Context, parent Parent) (d Diff) {
 	return d
 }
 
+// mostPasses bounds how far a change is followed through child().
+const mostPasses = 8
+
 func (p *pass) diff(ctx context.Context, d *Diff) error {
 	manifest, outcomes, err := p.apply(ctx)
+	for passes := 1; err == nil && p.unsettled && passes < mostPasses; passes++ {
+		manifest, outcomes, err = p.apply(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -96,12 +102,16 @@ func (p *pass) diff(ctx context.Context, d *Diff) error {
 	for _, message := range manifest.Pending {
 		d.Notes = append(d.Notes, "is pending, so more may follow and nothing is pruned yet: "+message)
 	}
-	if len(manifest.Pending) == 0 && len(d.Errors) == 0 {
-		for _, o := range p.prune(ctx, manifest) {
-			p.addRemoved(d, o)
-		}
+	if len(manifest.Pending) > 0 || len(d.Errors) > 0 {
+		return nil
 	}
-	return nil
+	if p.unsettled {
+		d.Notes = append(d.Notes, fmt.Sprintf("still changes after %d passes; look for a child that is rendered from its own child()", mostPasses))
+	}
+	for _, o := range p.prune(ctx, manifest) {
+		p.addRemoved(d, o)
+	}
+	return p.addEvent(ctx, d, manifest, outcomes)
 }
 
 func (p *pass) fail(d *Diff, o apply.Outcome) {

@@ -52,6 +52,7 @@ func (v *Previewer) read(ctx context.Context, r lookup.Request) ([]*object.Live,
 
 // Child implements lookup.Source.
 func (p *pass) Child(ctx context.Context, r kinds.Resource, ref object.Ref) (live *object.Live, err error) {
+	p.asked[ref] = true
 	if live = p.applied[ref]; live == nil {
 		live, err = p.Client.Get(ctx, r, ref.Namespace, ref.Name)
 	}

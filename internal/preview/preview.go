@@ -79,12 +79,15 @@ type pass struct {
 	parent  *object.Live
 	applier *apply.Applier
 	secrets object.Redactor
-	// applied has the children as the dry run left them, for status.jsonnet.
+	// applied has the children as the dry runs left them, and asked those that a template asked for.
 	applied map[object.Ref]*object.Live
+	asked   map[object.Ref]bool
+	// unsettled says that the last apply changed a child that its render had read.
+	unsettled bool
 }
 
 func (v *Previewer) begin(parent Parent, mode apply.Mode) (*pass, error) {
-	p := &pass{Previewer: v, watch: parent.Watch, parent: parent.Live}
+	p := &pass{Previewer: v, watch: parent.Watch, parent: parent.Live, applied: map[object.Ref]*object.Live{}, asked: map[object.Ref]bool{}}
 	listed, err := inventory.Of(p.watch.Name, p.parent)
 	if errors.Is(err, inventory.ErrNewer) {
 		return nil, err
@@ -124,12 +127,14 @@ func (p *pass) apply(ctx context.Context) (plan.Manifest, []apply.Outcome, error
 		return manifest, nil, err
 	}
 	outcomes := p.applier.Apply(ctx, manifest.Children)
-	p.applied = map[object.Ref]*object.Live{}
+	p.unsettled = false
 	for _, o := range outcomes {
 		p.secrets.LearnLive(o.Before)
 		p.secrets.LearnLive(o.After)
-		if o.Err == nil {
+		// Each dry run makes up its own UID and generated values, so the first answer for a digest stands.
+		if last := p.applied[o.Ref]; o.Err == nil && (last == nil || last.Annotations[object.Digest] != o.Child.Digest) {
 			p.applied[o.Ref] = cmp.Or(o.After, o.Before)
+			p.unsettled = p.unsettled || p.asked[o.Ref] && o.After != o.Before
 		}
 	}
 	return manifest, outcomes, nil

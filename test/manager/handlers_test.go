@@ -2,8 +2,12 @@ package manager_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/jsonnet-controller/jsonnet-controller/internal/testenv"
 )
 
 const backupJob = `{apiVersion: 'batch/v1', kind: 'Job', metadata: {generateName: std.extVar('name') + '-'},
@@ -56,6 +60,54 @@ func TestHandlersRunOnceForEachEvent(t *testing.T) {
 	for _, made := range w.List(configMap) {
 		expect(t, "references", len(made.GetOwnerReferences()), 0)
 	}
+}
+
+func TestOnChangeCountsOnlySecretChangesThatAreApplied(t *testing.T) {
+	w := run(t, "", files{"t/onchange/a.jsonnet": marker("changed")})
+	gated := func(body string) string { return secretOf("s", body, "wait-for=configmap gate", "update=recreate") }
+	const first = "immutable: true, stringData: {k: one}"
+	w.Create(configMap, "gate", "{}")
+	w.Render("p", gated(first), secretOf("t", "stringData: {k: one}"))
+	w.AwaitReason("p", "Applied")
+
+	w.Render("p", gated(first), secretOf("t", "stringData: {'not a key': one}"))
+	w.AwaitReason("p", "ApplyFailed")
+	w.Render("p", gated("immutable: true, stringData: {'not a key': one}"), secretOf("t", "stringData: {k: one}"))
+	w.AwaitReason("p", "ApplyFailed")
+	w.Delete(configMap, "gate")
+	w.Render("p", gated(first), secretOf("t", "stringData: {k: one}"))
+	w.AwaitReason("p", "Applied")
+	w.AwaitIdle(1)
+	w.Render("p", gated("immutable: true, stringData: {k: two}"), secretOf("t", "stringData: {k: one}"))
+	w.AwaitReason("p", "Progressing", "gate")
+	w.Render("p", gated(first), secretOf("t", "stringData: {k: one}"))
+	w.AwaitReason("p", "Applied")
+	expect(t, "events after changes that were refused or held, and then undone", countNamed(w, configMap, "changed-"), 0)
+
+	w.Create(configMap, "gate", "{}")
+	w.Render("p", gated("immutable: true, stringData: {k: two}"), secretOf("t", "stringData: {k: one}"))
+	w.AwaitReason("p", "Applied")
+	expect(t, "events after a recreation", countNamed(w, configMap, "changed-"), 1)
+}
+
+func TestOnChangeOfASecretSurvivesACrash(t *testing.T) {
+	w := run(t, "", files{"t/onchange/a.jsonnet": marker("changed")})
+	w.Render("p", secretOf("s", "stringData: {k: one}"))
+	w.AwaitReason("p", "Applied")
+	w.Proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if request := testenv.Describe(r); !request.IsWrite() || !strings.Contains(request.Path, "/secrets/") {
+			next.ServeHTTP(rw, r)
+			return
+		}
+		next.ServeHTTP(httptest.NewRecorder(), r)
+		<-r.Context().Done()
+	})
+	w.Render("p", secretOf("s", "stringData: {k: two}"))
+	w.AwaitField(secret, "s", "data k", "dHdv")
+	w.Manager.Kill()
+	w.Proxy.Intercept(nil)
+	w.Run().AwaitReason("p", "Applied")
+	expect(t, "events", countNamed(w, configMap, "changed-"), 1)
 }
 
 func TestHundredParentsMakeHundredJobs(t *testing.T) {
