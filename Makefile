@@ -27,9 +27,10 @@ dev: build ## Run the manager on a throwaway control plane until Ctrl-C (EXAMPLE
 	@go build -o bin/dev ./hack/dev
 	@bin/dev -watches '$(WATCHES)'
 
+# Go's test cache cannot see the sources of the binary that the tests build, so it is turned off.
 .PHONY: test
 test: ## Run every test, on a real API server (RACE=1 adds the race detector)
-	go test $(if $(RACE),-race) -p 1 -timeout 40m ./...
+	go test $(if $(RACE),-race) -count=1 -p 1 -timeout 40m ./...
 	go test -C hack/image ./...
 
 .PHONY: chaos

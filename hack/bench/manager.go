@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -25,12 +24,11 @@ type manager struct {
 }
 
 func (r *run) startManager() (*manager, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := testenv.NextAddress()
 	if err != nil {
 		return nil, err
 	}
-	m := &manager{metrics: listener.Addr().String()}
-	_ = listener.Close()
+	m := &manager{metrics: address}
 	log, err := os.Create(filepath.Join(r.dir, ".log"))
 	if err != nil {
 		return nil, err

@@ -3,11 +3,9 @@ package testenv
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strconv"
 	"strings"
-	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -109,15 +107,6 @@ func (w *World) AwaitEvent(reason, text string) {
 		}
 		return fmt.Errorf("no %s Event with %q among %q", reason, text, seen)
 	})
-}
-
-// FreeAddress returns a port on 127.0.0.1 that nothing listens on.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // Metrics is a page of Prometheus samples.
