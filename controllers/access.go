@@ -27,7 +27,7 @@ func (p *pass) session() lookup.Session {
 
 func (p *pass) renderer(ctx context.Context) template.Renderer {
 	return template.Renderer{
-		Runner: access{p}, Directory: p.templates, Parent: p.parent, Lookups: p.session(), Secrets: &p.secrets,
+		Runner: access{p}, Directory: p.templates, Parent: p.schema.Defaulted(p.parent), Lookups: p.session(), Secrets: &p.secrets,
 		Trace: func(text string) { p.logger().Info(text) },
 		Scope: plan.Scope{Parent: p.parent.Ref(), Allowed: p.watch.Children,
 			Kind: func(kind schema.GroupKind, version string) (kinds.Resource, error) {
@@ -57,6 +57,9 @@ func (p *pass) confirmParent(ctx context.Context) error {
 
 // Run implements template.Runner.
 func (a access) Run(ctx context.Context, job engine.Job) (engine.Result, error) {
+	if a.fault != nil {
+		return engine.Result{}, a.fault
+	}
 	m := a.memory
 	// An edit earns another try in the light lane, or a mended parent would queue behind runaways.
 	job.Heavy, job.Impatient = m.heavy[job.File] && !a.edited, true

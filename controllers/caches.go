@@ -27,6 +27,14 @@ func (c parentCache) ready(ctx context.Context) error {
 	return nil
 }
 
+// epoch grows whenever the parents' schema may have changed.
+func (c parentCache) epoch() (sum uint64) {
+	for _, store := range c {
+		sum += store.Epoch()
+	}
+	return sum
+}
+
 func (c parentCache) store(namespace string) *cache.Handle {
 	if all := c[""]; all != nil {
 		return all

@@ -29,6 +29,10 @@ func (p *pass) converge(ctx context.Context) error {
 		return err
 	}
 	manifest, err := p.render(ctx)
+	if p.templates.Manifest == "" && !p.lost && len(p.inventory.Children) > 0 {
+		err = failed(status.RenderFailed, fmt.Errorf("%s has no manifest.jsonnet, but the parent has children from one; put it back, "+
+			"have it yield [] to prune them, or keep them with `jsonnet-controller release`", p.templates.Program.Name))
+	}
 	if err != nil {
 		if !p.lost && !p.inconclusive(err) {
 			p.noteSynced(err)

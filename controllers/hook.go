@@ -22,7 +22,7 @@ const hookRetry = 10 * time.Second
 func (p *pass) callHook(ctx context.Context) error {
 	m := p.memory
 	asked := !m.hookAt.IsZero() && !time.Now().Before(m.hookAt)
-	if p.templates.Hook == "" || isGhost(p.parent) || m.hooked == p.parent.ResourceVersion && m.templates == p.templates.Digest && !asked && !p.policy.Force {
+	if p.templates.Hook == "" || isGhost(p.parent) || m.hooked == p.parent.ResourceVersion && m.templates == p.digest && !asked && !p.policy.Force {
 		return nil
 	}
 	m.hooked, m.hookAt = "", time.Time{}

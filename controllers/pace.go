@@ -59,7 +59,9 @@ type habits struct {
 	readsStatus bool
 	// stored is the fingerprint of a report that the server stored differently from how it was sent.
 	stored string
-	reason status.Reason
+	// storedAt is the parents' epoch from before that write.
+	storedAt uint64
+	reason   status.Reason
 	// warned has the last warning of each reason.
 	warned map[string]string
 }
@@ -71,7 +73,7 @@ func after(wait time.Duration, priority int) reconcile.Result {
 // restraint returns how long the parent must wait. An edit of it or its templates ends the wait.
 func (p *pass) restraint() time.Duration {
 	m := p.memory
-	if p.edited = m.intent != p.parent.Intent() || m.templates != p.templates.Digest; p.edited {
+	if p.edited = m.intent != p.parent.Intent() || m.templates != p.digest; p.edited {
 		m.restrainedUntil, m.churn, m.slowed, m.failures = time.Time{}, nil, false, 0
 	}
 	return time.Until(m.restrainedUntil)
@@ -122,7 +124,7 @@ func (p *pass) pace() reconcile.Result {
 		m.failures = 0
 	}
 	if p.ran {
-		m.intent, m.templates, m.settled, m.due = p.parent.Intent(), p.templates.Digest, true, time.Time{}
+		m.intent, m.templates, m.settled, m.due = p.parent.Intent(), p.digest, true, time.Time{}
 	}
 	for _, at := range []time.Time{p.nextAt, m.resyncAt, m.hookAt} {
 		if at.After(p.started) && (m.due.IsZero() || at.Before(m.due)) {

@@ -16,19 +16,18 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/project"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/status"
 )
 
 // pass is one look at one parent.
 type pass struct {
 	*reconciler
-	key       types.NamespacedName
-	memory    *memory
-	templates *source.Directory
-	policy    plan.Policy
-	started   time.Time
-	secrets   object.Redactor
+	key    types.NamespacedName
+	memory *memory
+	*edition
+	policy  plan.Policy
+	started time.Time
+	secrets object.Redactor
 
 	// parent follows our own writes.
 	parent *object.Live
@@ -94,7 +93,7 @@ func reasonOf(err error) status.Reason {
 }
 
 func (r *reconciler) newPass(key types.NamespacedName, parent *object.Live) *pass {
-	p := &pass{reconciler: r, key: key, parent: parent, templates: r.templates.Load(), started: time.Now()}
+	p := &pass{reconciler: r, key: key, parent: parent, edition: r.edition.Load(), started: time.Now()}
 	p.policy = p.current().Policy(parent)
 	p.policy.Shard = r.shardLabel
 	r.mu.Lock()

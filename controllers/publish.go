@@ -64,13 +64,14 @@ func (p *pass) publish(ctx context.Context) {
 func (p *pass) writeStatus(ctx context.Context, report status.Report) error {
 	m, manager := p.memory, p.policy.Owner.FieldManager()
 	patch := report.Patch(p.parent, manager, time.Now())
-	if patch == nil || m.stored != "" && m.stored == report.Fingerprint(p.parent) {
+	epoch, sentBefore := p.parents.epoch(), m.stored != "" && m.stored == report.Fingerprint(p.parent)
+	if patch == nil || sentBefore && m.storedAt == epoch {
 		return nil
 	}
-	// What is left over at a restart may be just the fields that the schema drops. Asking is not writing.
-	if p.isFirst && p.wroteStatusBefore() {
+	// What is left over may be just the fields that the schema drops. Asking is not writing.
+	if sentBefore || p.isFirst && p.wroteStatusBefore() {
 		if tried, err := p.sendStatus(ctx, patch, true); err == nil && string(tried.StatusJSON()) == string(p.parent.StatusJSON()) {
-			m.stored = report.Fingerprint(p.parent)
+			m.stored, m.storedAt = report.Fingerprint(p.parent), epoch
 			p.reportDropped(patch, tried, false)
 			return nil
 		}
@@ -97,7 +98,7 @@ func (p *pass) writeStatus(ctx context.Context, report status.Report) error {
 	}
 	p.keepParent(written)
 	if m.stored = ""; report.Patch(written, manager, time.Now()) != nil {
-		m.stored = report.Fingerprint(written)
+		m.stored, m.storedAt = report.Fingerprint(written), epoch
 		p.reportDropped(patch, written, true)
 	}
 	return nil

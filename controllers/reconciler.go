@@ -21,6 +21,7 @@ import (
 type reconciler struct {
 	*runner
 	resource kinds.Resource
+	edition  atomic.Pointer[edition]
 	// selector is the watch's own. The shard's is apart, because leaving the one releases a parent and leaving the
 	// other does not.
 	selector labels.Selector
@@ -31,6 +32,8 @@ type reconciler struct {
 	hasStatus, warnedOfStatus atomic.Bool
 	// droppedFields has the status fields that were reported as missing from the schema.
 	droppedFields sync.Map
+	// retriedAt is the parents' epoch when those fields were last tried. Only the runner's goroutine uses it.
+	retriedAt uint64
 
 	// mu guards what follows, and the inbox of every memory.
 	mu       sync.Mutex
@@ -46,6 +49,7 @@ func newReconciler(run *runner, resource kinds.Resource, namespaces []string) *r
 	r := &reconciler{runner: run, resource: resource, parents: parentCache{},
 		memories: map[types.NamespacedName]*memory{}, owners: map[string]types.NamespacedName{}}
 	r.selector, _ = labels.Parse(run.watch.Selector) // Checked on loading.
+	r.edition.Store(run.latest.edition(resource))
 	r.hasStatus.Store(resource.HasStatus)
 	r.lookups = lookup.NewIndex(run.hub, r.wake)
 	r.children = &childCache{client: run.client, hub: run.hub, labels: object.OwnerLabel, confined: namespaces[0] != "",
@@ -119,5 +123,16 @@ func (r *reconciler) checkStatusSubresource(ctx context.Context) {
 	}
 	if !r.warnedOfStatus.Swap(!resource.HasStatus) && !resource.HasStatus {
 		r.log.Info(`Status is not written, because the resource has no status subresource; add "subresources: {status: {}}" to its CRD, or set "status": false`)
+	}
+}
+
+// retryDroppedFields offers the status again once the schema may have gained the fields that it dropped.
+func (r *reconciler) retryDroppedFields() {
+	if epoch := r.parents.epoch(); epoch != r.retriedAt {
+		r.retriedAt = epoch
+		for range r.droppedFields.Range {
+			r.wakeAll()
+			break
+		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -19,37 +18,35 @@ import (
 	runtimesource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/cache"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/crd"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/metrics"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/project"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 )
 
 // runner is the life of one watch: it installs the CRDs, waits for the resource to be served and readable, and
 // runs a controller for as long as it is.
 type runner struct {
 	*supervisor
-	// watch has the templates that the runner started with; templates has the current ones.
-	watch     project.Watch
-	templates atomic.Pointer[source.Directory]
-	log       logr.Logger
-	measure   metrics.Watch
+	// watch has the templates that the runner started with; latest has the current ones.
+	watch   project.Watch
+	latest  delivery
+	log     logr.Logger
+	measure metrics.Watch
 
-	// installed is the digest of the templates whose CRDs are in the cluster.
-	installed, crdProblem string
-	incoming              chan *source.Directory
-	stop                  func()
-	// rereads is how many more times the parents are to be listed, after a change to their CRD.
-	rereads int
+	// installed is the CRD file that was last dealt with.
+	installed  crd.File
+	crdProblem string
+	incoming   chan delivery
+	stop       func()
 
 	healthMu sync.Mutex
 	problem  error
 }
 
-func startRunner(ctx context.Context, s *supervisor, w project.Watch) *runner {
-	r := &runner{supervisor: s, watch: w, log: s.log.WithValues("watch", w.Name, "resource", w.Resource),
-		measure: s.metrics.Watch(w.Name, w.Resource), incoming: make(chan *source.Directory, 1), problem: cache.ErrLoading}
-	r.templates.Store(w.Templates)
+func startRunner(ctx context.Context, s *supervisor, w project.Watch, crds crd.Files) *runner {
+	r := &runner{supervisor: s, watch: w, latest: delivery{w.Templates, crds}, log: s.log.WithValues("watch", w.Name, "resource", w.Resource),
+		measure: s.metrics.Watch(w.Name, w.Resource), incoming: make(chan delivery, 1), problem: cache.ErrLoading}
 	ctx, cancel := context.WithCancel(ctx)
 	var done sync.WaitGroup
 	r.stop = func() {
@@ -61,7 +58,7 @@ func startRunner(ctx context.Context, s *supervisor, w project.Watch) *runner {
 }
 
 // reload hands over new templates. Only the supervisor calls it.
-func (r *runner) reload(d *source.Directory) {
+func (r *runner) reload(d delivery) {
 	select {
 	case <-r.incoming:
 	default:
@@ -69,13 +66,28 @@ func (r *runner) reload(d *source.Directory) {
 	r.incoming <- d
 }
 
+func (r *runner) take(d delivery) {
+	known := r.latest.templates.Warnings
+	r.latest = d
+	r.warnOfStrays(known)
+}
+
+func (r *runner) warnOfStrays(known []string) {
+	for _, warning := range r.latest.templates.Warnings {
+		if !slices.Contains(known, warning) {
+			r.log.Info(warning)
+		}
+	}
+}
+
 func (r *runner) run(ctx context.Context) {
 	defer r.measure.Remove()
 	for _, problem := range r.watch.Templates.Problems {
 		r.log.Error(errors.New(problem), "A template is broken; renders that need it will fail")
 	}
+	r.warnOfStrays(nil)
 	for pause := 100 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 5*time.Second) {
-		r.installCRDs(ctx, r.templates.Load())
+		r.installCRDs(ctx)
 		if err := r.serve(ctx); ctx.Err() == nil {
 			r.measure.Remove()
 			r.setHealth(err)
@@ -83,7 +95,7 @@ func (r *runner) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case d := <-r.incoming:
-			r.templates.Store(d)
+			r.take(d)
 		case <-time.After(pause):
 		}
 	}
@@ -94,17 +106,14 @@ func (r *runner) serve(ctx context.Context) error {
 	resource, err := r.client.Resolve(ctx, r.watch.Resource)
 	if err != nil {
 		// Someone may have deleted the CRD.
-		r.installed = ""
+		r.installed = crd.File{}
 		return err
 	}
-	// Of two watches that clash, the first in the file runs.
-	for _, other := range r.project.Load().Watching(resource) {
-		if other.ID() == r.watch.ID() {
-			break
-		}
-		if err := clash(r.watch, resource, other); err != nil {
-			return err
-		}
+	if !resource.Watchable {
+		return fmt.Errorf("%s cannot be listed and watched, so it cannot be a parent", resource)
+	}
+	if err := r.project.Load().Clash(r.watch, resource); err != nil {
+		return err
 	}
 	namespaces, err := r.namespaces()
 	if err != nil {
@@ -159,14 +168,14 @@ func (r *runner) tend(ctx context.Context, rec *reconciler) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-tick.C:
-			r.installCRDs(ctx, r.templates.Load())
-			r.rereadParents(ctx, rec)
+			r.installCRDs(ctx)
+			rec.retryDroppedFields()
 		case d := <-r.incoming:
-			if r.templates.Load().Digest != d.Digest {
-				// A template may count on the defaults of the CRD that was saved with it.
-				r.installCRDs(ctx, d)
-				r.rereadParents(ctx, rec)
-				r.templates.Store(d)
+			r.take(d)
+			// The old templates go first, since they may count on a field that the new CRD drops.
+			next := r.latest.edition(rec.resource)
+			old := rec.edition.Swap(next)
+			if r.installCRDs(ctx); old.digest != next.digest {
 				rec.wakeAll()
 			}
 		}

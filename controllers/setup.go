@@ -71,9 +71,10 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	if !shard.Empty() {
 		s.shardLabel = object.Hash(shard.String())[:16]
 	}
-	if err := s.check(ctx, loaded); err != nil {
+	files, err := s.examine(ctx, loaded)
+	if err != nil {
 		return err
 	}
-	s.project.Store(loaded)
+	s.project.Store(files)
 	return errors.Join(mgr.Add(reloader{s}), mgr.Add(s), mgr.AddReadyzCheck("watches", s.ready))
 }

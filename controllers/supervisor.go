@@ -19,6 +19,7 @@ import (
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/cache"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/cluster"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/crd"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/metrics"
@@ -38,7 +39,7 @@ type supervisor struct {
 	metrics    *metrics.Metrics
 	events     record.EventRecorder
 
-	project  atomic.Pointer[project.Project]
+	project  atomic.Pointer[snapshot]
 	reloaded chan struct{}
 	elected  <-chan struct{}
 
@@ -57,7 +58,7 @@ func (s *supervisor) Start(ctx context.Context) error {
 	s.events = broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: s.options.ControllerName})
 	defer s.pool.Close()
 	for {
-		s.align(ctx, s.project.Load().Watches)
+		s.align(ctx, s.project.Load())
 		select {
 		case <-s.reloaded:
 		case <-ctx.Done():
@@ -70,16 +71,16 @@ func (s *supervisor) Start(ctx context.Context) error {
 }
 
 // align stops old runners before it starts new ones, so that two never work on one parent under one name.
-func (s *supervisor) align(ctx context.Context, watches []project.Watch) {
-	next := map[string]*runner{}
+func (s *supervisor) align(ctx context.Context, files *snapshot) {
+	watches, next := files.Watches, map[string]*runner{}
 	for id, r := range s.runners {
 		i := slices.IndexFunc(watches, func(w project.Watch) bool { return w.ID() == id })
 		if i >= 0 && r.watch.SameSettings(watches[i]) {
-			r.reload(watches[i].Templates)
+			r.reload(delivery{watches[i].Templates, files.crds})
 			next[id] = r
 			continue
 		}
-		if r.stop(); i < 0 {
+		if r.stop(); i < 0 && !s.respelt(ctx, r.watch, files) {
 			r.log.Info(fmt.Sprintf("The watch was removed or renamed, and nothing was deleted. Its parents keep their finalizer until you run `jsonnet-controller release %s --name %s`", r.watch.Resource, r.watch.Name))
 		}
 	}
@@ -87,42 +88,25 @@ func (s *supervisor) align(ctx context.Context, watches []project.Watch) {
 	defer s.mu.Unlock()
 	for _, w := range watches {
 		if next[w.ID()] == nil {
-			next[w.ID()] = startRunner(ctx, s, w)
+			next[w.ID()] = startRunner(ctx, s, w, files.crds)
 		}
 	}
 	s.runners = next
 }
 
-// check finds what only the cluster can tell is wrong with a project. A resource that is not served is no error.
-func (s *supervisor) check(ctx context.Context, p *project.Project) (all error) {
-	for i, w := range p.Watches {
-		report := func(err error) { all = errors.Join(all, fmt.Errorf("%s:%d: %w", s.options.Watches, w.Line, err)) }
-		for _, name := range slices.Concat([]string{w.Resource}, w.Children, w.Reads) {
-			if _, err := s.client.Resolve(ctx, name); errors.As(err, new(*kinds.AmbiguousError)) {
-				report(err)
-			}
-		}
-		if resource, err := s.client.Resolve(ctx, w.Resource); err == nil {
-			for _, other := range p.Watches[:i] {
-				if err := clash(w, resource, other); err != nil {
-					report(err)
-				}
-			}
-		}
-	}
-	return all
+// respelt reports whether a watch goes on under another spelling of its resource.
+func (s *supervisor) respelt(ctx context.Context, old project.Watch, files *snapshot) bool {
+	resource, err := s.client.Resolve(ctx, old.Resource)
+	return err == nil && slices.ContainsFunc(files.Watching(resource), func(w project.Watch) bool { return w.Name == old.Name })
 }
 
-// clash catches two watches of one resource that spell it differently.
-func clash(w project.Watch, resource kinds.Resource, other project.Watch) error {
-	switch {
-	case !resource.Is(other.Resource):
-	case other.Name == w.Name:
-		return fmt.Errorf(`%s is also watched as %q; give each watch its own "name"`, resource, other.Resource)
-	case other.WritesStatus() && w.WritesStatus():
-		return fmt.Errorf(`the watch %s already writes the status of %s; set "status": false on one`, other.Name, resource)
+// examine renders a project's CRD files, and refuses the watches that only the cluster can tell are wrong.
+func (s *supervisor) examine(ctx context.Context, p *project.Project) (*snapshot, error) {
+	err := p.Check(func(name string) (kinds.Resource, error) { return s.client.Resolve(ctx, name) })
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	return &snapshot{p, crd.Load(ctx, s.pool, p.Watches)}, nil
 }
 
 // ready fails while a cache is filling for the first time, or if no watch works at all. One broken watch among

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
@@ -117,7 +118,8 @@ func (s *Store) run(ctx context.Context, client *cluster.Client) {
 	for pause := shortest; ctx.Err() == nil; pause = min(2*pause, longest) {
 		s.health.begin()
 		began := time.Now()
-		if err := reflector.ListAndWatchWithContext(ctx); err != nil {
+		feed.watchedUntil = time.Time{}
+		if err := reflector.ListAndWatchWithContext(ctx); err != nil && !errors.Is(err, errCutShort) {
 			s.health.end(feed.cause(err))
 		} else if time.Since(began) > pause {
 			pause = shortest
@@ -137,6 +139,8 @@ func (s *Store) run(ctx context.Context, client *cluster.Client) {
 type feed struct {
 	store  *Store
 	client *cluster.Client
+	// watchedUntil is when the last watch should have ended by itself.
+	watchedUntil time.Time
 
 	// mu guards failure, since the reflector lists on a goroutine that can outlive its call.
 	mu      sync.Mutex
@@ -171,12 +175,24 @@ func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, 
 	return list, f.note(err)
 }
 
+// errCutShort asks for a new list. The only sign that a CRD has changed, and with it how its objects read, is that the
+// API server ends their watches early.
+var errCutShort = errors.New("the watch was cut short")
+
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	asked := time.Now()
 	stream, err := f.client.Watch(ctx, f.store.selection, options)
-	if err == nil {
-		f.store.health.end(nil)
+	if f.note(err) != nil {
+		return nil, err
 	}
-	return stream, f.note(err)
+	// A CRD's group has a dot.
+	if asked.Before(f.watchedUntil) && strings.Contains(f.store.selection.Resource.Group, ".") {
+		stream.Stop()
+		return nil, errCutShort
+	}
+	f.watchedUntil = asked.Add(time.Duration(*options.TimeoutSeconds) * time.Second)
+	f.store.health.end(nil)
+	return stream, nil
 }
 
 func (f *feed) Add(item any) error { return f.Update(item) }

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strconv"
 	"sync"
@@ -28,7 +27,8 @@ type Store struct {
 	entries map[types.NamespacedName]entry
 	// revision is how far the watch has got.
 	revision uint64
-	listed   bool
+	// epoch counts the lists.
+	epoch uint64
 	// handles is replaced, never changed, so that it can be used outside the lock.
 	handles []*Handle
 }
@@ -91,19 +91,11 @@ func (s *Store) Put(live *object.Live) {
 	}
 }
 
-// Reread lists the selection again, and returns the objects that read differently at the same resource version. A
-// changed CRD does that, by its defaults, and no watch tells of it.
-func (s *Store) Reread(ctx context.Context, client *cluster.Client) (changed []*object.Live, err error) {
-	listed, _, err := client.List(ctx, s.selection)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, live := range listed {
-		known, ok := s.entries[keyOf(live)]
-		if ok && !known.deleted && known.live.ResourceVersion == live.ResourceVersion && known.live.Intent() != live.Intent() {
-			s.entries[keyOf(live)], changed = entry{live: live}, append(changed, live)
-		}
-	}
-	return changed, err
+// Epoch grows each time that the selection is listed, which it is after every change of its CRD.
+func (s *Store) Epoch() uint64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.epoch
 }
 
 // Forget records that an object is gone.
@@ -168,11 +160,11 @@ func (s *Store) replace(items []*object.Live, version string) {
 		}
 	}
 	for key, e := range fresh {
-		if old := s.entries[key].live; s.listed && (old == nil || old.ResourceVersion != e.live.ResourceVersion || old.Revision() > s.revision) {
+		if old := s.entries[key].live; s.epoch > 0 && (old == nil || !old.ReadsAs(e.live) || old.Revision() > s.revision) {
 			changes = append(changes, Change{Old: old, New: e.live})
 		}
 	}
-	s.entries, s.revision, s.listed = fresh, revision, true
+	s.entries, s.revision, s.epoch = fresh, revision, s.epoch+1
 	handles := s.handles
 	s.mu.Unlock()
 	tell(handles, changes...)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/offline"
@@ -18,6 +19,13 @@ func (p *projectFlags) withTemplates(cmd *cobra.Command, use func(context.Contex
 	loaded, err := project.Load(p.watches, p.name())
 	if err != nil {
 		return err
+	}
+	warnings := sets.New[string]()
+	for _, w := range loaded.Watches {
+		warnings.Insert(w.Templates.Warnings...)
+	}
+	for _, warning := range sets.List(warnings) {
+		cmd.PrintErrln("Warning:", warning)
 	}
 	pool := engine.NewPool(p.renderTimeout, p.renderMemory.Value())
 	defer pool.Close()

@@ -30,8 +30,9 @@ func newManifests() *cobra.Command {
 		Long: `Print the CRDs and the least RBAC that the watches need, with no cluster.
 
 The rules come from each watch's resource, children and reads. The fixtures add what only rendering shows: wait-for,
-roles and role bindings, other namespaces, and the children of a watch that lists none. The roles have the
-controller's name. What --leader-elect and --metrics-secure need is in config/rbac.`,
+roles and role bindings, other namespaces, and the children of a watch that lists none. So a fixture that fails
+to render is an error, unless it expects to. The roles have the controller's name. What --leader-elect and
+--metrics-secure need is in config/rbac.`,
 		Example: `  jsonnet-controller manifests
   jsonnet-controller manifests --only rbac --namespace shop --service-account shop/operator`,
 		Args: usage(cobra.NoArgs),

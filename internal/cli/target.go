@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -74,12 +73,12 @@ func splitTarget(args []string) (resource, name string, err error) {
 	if len(args) == 0 {
 		return "", "", nil
 	}
-	resource = strings.Join(args, "/")
-	if parts := strings.Split(resource, "/"); len(parts) > 1 && (len(args) > 1 || !kinds.IsVersion(parts[len(parts)-2])) {
-		resource, name = strings.Join(parts[:len(parts)-1], "/"), parts[len(parts)-1]
-		if !inventory.IsPathSegment(name) {
-			return "", "", fmt.Errorf("%q is not a name; write RESOURCE/NAME, as in webapp/hello", name)
-		}
+	resource, name, named := kinds.CutName(args[0])
+	if len(args) > 1 {
+		resource, name, named = args[0], args[1], true
+	}
+	if named && !inventory.IsPathSegment(name) {
+		return "", "", fmt.Errorf("%q is not a name; write RESOURCE/NAME, as in webapp/hello", name)
 	}
 	return resource, name, kinds.CheckSpelling(resource)
 }

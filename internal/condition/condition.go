@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 )
 
 // The resources that the built-in modes read, as a Query spells them.
@@ -91,7 +93,7 @@ func New(words []string, flags Flags) (Condition, error) {
 	if len(words) == 0 || words[0] == "" {
 		return Condition{}, fmt.Errorf(`nothing to wait for: give a mode (%s, or any resource) and a name or selector, as in "job migrate"`, Modes)
 	}
-	if resource, name, ok := strings.Cut(words[0], "/"); ok && resource != "v1" && !strings.Contains(name, "/") {
+	if resource, name, ok := kinds.CutName(words[0]); ok {
 		words = append([]string{resource, name}, words[1:]...)
 	}
 	c := Condition{

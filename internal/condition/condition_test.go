@@ -28,6 +28,7 @@ func TestParse(t *testing.T) {
 		`svc --field-selector a=b`:      {Resource: Services, Namespace: "own", FieldSelector: "a=b"},
 		`v1/Secret db`:                  {Resource: "v1/Secret", Namespace: "own", Name: "db"},
 		`apps/v1/Deployment web`:        {Resource: "apps/v1/Deployment", Namespace: "own", Name: "web"},
+		`apps/v1/Deployment/web`:        {Resource: "apps/v1/Deployment", Namespace: "own", Name: "web"},
 		`clusterrole "it's a:name # x"`: {Resource: "clusterrole", Namespace: "own", Name: "it's a:name # x"},
 	} {
 		c, err := Parse(expression)

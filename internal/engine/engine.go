@@ -24,9 +24,10 @@ type Program struct {
 
 // File is a file's content, or why it cannot be used.
 type File struct {
-	Content []byte
-	Code    bool
-	Error   string
+	// Content is the file as text. Bytes is the file as it is on disk, where importbin asks for that.
+	Content, Bytes []byte
+	Code           bool
+	Error          string
 }
 
 // Import is an import statement.

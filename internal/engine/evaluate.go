@@ -2,31 +2,12 @@ package engine
 
 import (
 	"bytes"
-	"embed"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"path"
-	"strings"
 
 	"github.com/google/go-jsonnet"
 	"github.com/google/go-jsonnet/ast"
 )
-
-//go:embed lib/*.libsonnet
-var libraries embed.FS
-
-const builtinPrefix = "<built-in>/"
-
-// Builtin returns the file name of a built-in library, if an import path means one.
-func Builtin(imported string) (string, bool) {
-	_, err := libraries.ReadFile("lib/" + imported)
-	return builtinPrefix + imported, err == nil
-}
-
-// parseJSONShim lets std.parseJson(std.extVar('spec')) work although spec is a value. It has no newline, so line
-// numbers stay true.
-const parseJSONShim = `local __std = std; local std = __std { parseJson(str):: if __std.isString(str) then __std.parseJson(str) else str }; `
 
 // evaluator is a worker's parsed copy of one Program.
 type evaluator struct {
@@ -54,41 +35,12 @@ func newEvaluator(program *Program, ask func(Query) answer) *evaluator {
 	// Parsing happens here, outside any render's budget, so that a big library does not make renders heavy.
 	for name, file := range program.Files {
 		if file.Code {
-			_, _, _ = e.vm.ImportAST("", name)
+			// The VM keeps this tree, and renders report a file that does not parse.
+			tree, _, _ := e.vm.ImportAST("", name)
+			EachImport(tree, markForm)
 		}
 	}
 	return e
-}
-
-// Import implements jsonnet.Importer from the Program alone: a worker reads no files.
-func (e *evaluator) Import(from, imported string) (jsonnet.Contents, string, error) {
-	name := imported
-	if strings.HasPrefix(from, builtinPrefix) {
-		name = builtinPrefix + imported
-	} else if from != "" {
-		target, found := e.program.Imports[Import{From: from, Path: imported}]
-		if !found {
-			target.Error = fmt.Sprintf("cannot import %q", imported)
-		}
-		if target.Error != "" {
-			return jsonnet.Contents{}, "", errors.New(target.Error)
-		}
-		name = target.File
-	}
-	if contents, ok := e.contents[name]; ok {
-		return contents, name, nil
-	}
-	file := e.program.Files[name]
-	switch {
-	case file.Error != "":
-		return jsonnet.Contents{}, "", errors.New(file.Error)
-	case strings.HasPrefix(name, builtinPrefix):
-		file.Content, _ = libraries.ReadFile("lib/" + path.Base(name))
-	case file.Code && bytes.Contains(file.Content, []byte("parseJson")):
-		file.Content = append([]byte(parseJSONShim), file.Content...)
-	}
-	e.contents[name] = jsonnet.MakeContentsRaw(file.Content)
-	return e.contents[name], name, nil
 }
 
 func (e *evaluator) evaluate(r request) (Result, *Error) {

@@ -35,7 +35,7 @@ func (h Hook) execute(ctx context.Context, args ...string) error {
 	// A background process that inherits the output must not hold up the run.
 	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil {
-		return notStarted(err)
+		return notStarted(cmd.Path, err)
 	}
 	exited := make(chan struct{})
 	var err error
@@ -55,13 +55,16 @@ func (h Hook) execute(ctx context.Context, args ...string) error {
 	return fmt.Errorf("the hook was stopped: %w", ctx.Err())
 }
 
-func notStarted(err error) error {
+func notStarted(path string, err error) error {
 	hint := ""
+	_, missing := os.Stat(path)
 	switch {
 	case errors.Is(err, syscall.ENOEXEC):
 		hint = " (a script needs a first line such as #!/bin/sh)"
 	case errors.Is(err, fs.ErrPermission):
 		hint = " (make it executable with chmod +x, or with defaultMode in a ConfigMap volume)"
+	case errors.Is(missing, fs.ErrNotExist):
+		hint = " (it was removed or renamed)"
 	case errors.Is(err, fs.ErrNotExist):
 		hint = " (the interpreter on its #! line must be installed, and that line must not end in CRLF)"
 	}

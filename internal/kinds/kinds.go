@@ -194,3 +194,12 @@ func (r Resource) In(names []string) bool { return slices.ContainsFunc(names, r.
 
 // IsVersion reports whether a word is an API version such as v1 or v2beta1.
 func IsVersion(word string) bool { return versionName.MatchString(word) }
+
+// CutName splits RESOURCE/NAME, where the resource may have slashes of its own, as in apps/v1/Deployment/web.
+func CutName(word string) (resource, name string, found bool) {
+	parts := strings.Split(word, "/")
+	if last := len(parts) - 1; last > 0 && !IsVersion(parts[last-1]) {
+		return strings.Join(parts[:last], "/"), parts[last], true
+	}
+	return word, "", false
+}

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -87,6 +88,12 @@ func (l *Live) Deleting() bool { return l.DeletionTimestamp != nil }
 func (l *Live) Revision() uint64 {
 	revision, _ := strconv.ParseUint(l.ResourceVersion, 10, 64)
 	return revision
+}
+
+// ReadsAs reports whether two readings of an object are the same. A changed CRD makes them differ at one resource
+// version, by its defaults.
+func (l *Live) ReadsAs(other *Live) bool {
+	return l.ResourceVersion == other.ResourceVersion && bytes.Equal(l.body, other.body) && bytes.Equal(l.status, other.status)
 }
 
 // Body returns a fresh copy of the fields other than apiVersion, kind, metadata and status.

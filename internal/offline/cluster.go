@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/jsonnet-controller/jsonnet-controller/internal/crd"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/lookup"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
@@ -63,9 +64,8 @@ func (c *Cluster) noteStrangers() {
 	for _, live := range c.objects {
 		r := assumed(live.GroupVersionKind())
 		used := slices.ContainsFunc(c.project.Watches, func(w project.Watch) bool { return r.Is(w.Resource) || r.In(w.Reads) || r.In(w.Children) })
-		resembles := slices.ContainsFunc(c.project.CRDs, func(crd map[string]any) bool {
-			spec := structural(crd).at("spec")
-			return spec["group"] == r.Group || spec.at("names")["kind"] == r.Kind
+		resembles := slices.ContainsFunc(c.project.CRDs, func(definition map[string]any) bool {
+			return slices.ContainsFunc(kinds.FromCRD(definition), func(own kinds.Resource) bool { return own.Group == r.Group || own.Kind == r.Kind })
 		})
 		if resembles && !used && !c.kinds.Knows(r.GroupKind()) {
 			c.project.note(fmt.Sprintf("warning: %s is no parent, since nothing watches %s; check its apiVersion and kind", live.Ref(), r))
@@ -97,11 +97,11 @@ func (c *Cluster) store(document map[string]any) error {
 	if err := admit(u); err != nil {
 		return err
 	}
-	s := schemaOf(c.crds, kind)
-	for _, path := range conform(document, s) {
+	s := crd.SchemaOf(c.crds, kind)
+	for _, path := range s.Conform(document) {
 		c.project.note(fmt.Sprintf("warning: %s: %s is not in the CRD's schema, and is dropped", refOf(document), path))
 	}
-	if problems := s.validate(document, ""); len(problems) > 0 {
+	if problems := s.Validate(document); len(problems) > 0 {
 		return fmt.Errorf("its CRD refuses it: %s", strings.Join(problems, "; "))
 	}
 	live, err := object.FromContent(document)

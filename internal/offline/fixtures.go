@@ -42,9 +42,20 @@ func (p *Project) Fixtures() ([]Fixture, error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
+		byExpected := map[string]string{}
 		for _, entry := range entries {
-			if isFixture(entry.Name()) && !entry.IsDir() {
-				all = append(all, Fixture{Path: filepath.Join(dir, entry.Name()), Watches: sharing})
+			if !isFixture(entry.Name()) || entry.IsDir() {
+				continue
+			}
+			f := Fixture{Path: filepath.Join(dir, entry.Name()), Watches: sharing}
+			if twin := byExpected[f.Expected()]; twin != "" {
+				return nil, fmt.Errorf("%s and %s would share %s; rename one", twin, f.Path, filepath.Base(f.Expected()))
+			}
+			all, byExpected[f.Expected()] = append(all, f), f.Path
+		}
+		for _, entry := range entries {
+			if path := filepath.Join(dir, entry.Name()); strings.HasSuffix(path, expectedSuffix) && byExpected[path] == "" {
+				p.note(fmt.Sprintf("warning: %s has no fixture beside it, and tests nothing", path))
 			}
 		}
 	}

@@ -109,7 +109,12 @@ func (k *Kinds) Resolve(name string) (kinds.Resource, error) {
 		kind := schema.FromAPIVersionAndKind(strings.ToLower(name[:at]), name[at+1:])
 		return k.Kind(kind.GroupKind(), kind.Version)
 	}
-	if guess := named(name); strings.Contains(guess.Group, ".") && !k.builtin[guess.Group] {
+	guess := named(name)
+	// "deployments.v2.apps" is a version that a built-in group lacks, and not a group "v2.apps".
+	if version, rest, _ := strings.Cut(guess.Group, "."); kinds.IsVersion(version) && k.builtin[rest] {
+		return r, err
+	}
+	if strings.Contains(guess.Group, ".") && !k.builtin[guess.Group] {
 		return guess, nil
 	}
 	return r, err

@@ -4,17 +4,16 @@ package offline
 
 import (
 	"context"
-	"slices"
 
+	"github.com/jsonnet-controller/jsonnet-controller/internal/crd"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/project"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/template"
 )
 
 // Project is a project with its CRD files rendered.
 type Project struct {
 	*project.Project
-	// CRDs has each directory's definitions once, in the order of the watches.
+	// CRDs has each definition once, in the order of the watches.
 	CRDs []map[string]any
 	// Namespace is given to namespaced documents that have none.
 	Namespace string
@@ -24,22 +23,14 @@ type Project struct {
 	Runner template.Runner
 }
 
-// New renders the project's CRD files.
+// New renders the project's CRD files, and refuses the watches that the manager would.
 func New(ctx context.Context, p *project.Project, runner template.Runner) (*Project, error) {
-	result := &Project{Project: p, Namespace: "default", Runner: runner}
-	var seen []*source.Directory
-	for _, w := range p.Watches {
-		if slices.Contains(seen, w.Templates) {
-			continue
-		}
-		seen = append(seen, w.Templates)
-		crds, err := template.CRDs(ctx, runner, w.Templates)
-		if err != nil {
-			return nil, err
-		}
-		result.CRDs = append(result.CRDs, crds...)
+	files := crd.Load(ctx, runner, p.Watches)
+	if err := files.Err(); err != nil {
+		return nil, err
 	}
-	return result, nil
+	result := &Project{Project: p, CRDs: files.Definitions(), Namespace: "default", Runner: runner}
+	return result, p.Check(result.Kinds().Resolve)
 }
 
 // Kinds returns the built-in kinds and the project's own.

@@ -45,6 +45,8 @@ func (p Parent) Sync(ctx context.Context, waiting func(string)) (string, error) 
 			return "", fmt.Errorf("%s: %s: %s", p.Ref, state.reason, state.message)
 		case state.done:
 			return state.message, nil
+		case state.silent != "":
+			last.message = fmt.Sprintf("the watch %s has not answered; if it was removed, run `jsonnet-controller release --name %[1]s` on this parent", state.silent)
 		case state.message != "" && state.message != last.message:
 			last = state
 			waiting(state.message)
@@ -75,6 +77,8 @@ type syncState struct {
 	unmarked, done bool
 	reason         status.Reason
 	message        string
+	// silent is a watch that has not answered, although another has.
+	silent string
 }
 
 // syncStateOf looks for each watch's answer: in the status if the watch writes that, and else in its inventory.
@@ -88,14 +92,21 @@ func syncStateOf(live *object.Live, value string) syncState {
 	if inStatus && current.Reason != status.Applied && current.Reason != status.Suspended {
 		return syncState{reason: current.Reason, message: current.Message}
 	}
+	silent, answered := "", inStatus
 	for _, name := range slices.Concat(marks, writers) {
-		listed, _ := inventory.Of(name, live)
-		if listed.SyncedAt != object.Hash(value) && (!slices.Contains(writers, name) || !inStatus || current.Reason != status.Applied) {
-			return syncState{}
-		}
-		if listed.SyncedAt == object.Hash(value) && listed.SyncFailure != "" {
+		switch listed, _ := inventory.Of(name, live); {
+		case listed.SyncedAt == object.Hash(value) && listed.SyncFailure != "":
 			return syncState{reason: status.Reason(listed.SyncFailure), message: "the watch " + name + " writes no status, so see the parent's Events for the cause"}
+		case listed.SyncedAt == object.Hash(value):
+			answered = true
+		case !slices.Contains(writers, name) || !inStatus || current.Reason != status.Applied:
+			silent = name
 		}
+	}
+	if silent != "" && answered {
+		return syncState{silent: silent}
+	} else if silent != "" {
+		return syncState{}
 	}
 	if inStatus {
 		return syncState{done: true, message: current.Message}

@@ -6,21 +6,20 @@ import (
 	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/cluster"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/crd"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
-	"github.com/jsonnet-controller/jsonnet-controller/internal/template"
 )
 
 // DiffCRDs tries the project's CRD files, which the manager applies before any child.
 func (v *Previewer) DiffCRDs(ctx context.Context) (d Diff) {
-	for _, crd := range v.Project.CRDs {
-		ref := object.Ref{Kind: cluster.CRDs().Kind, Name: (&unstructured.Unstructured{Object: crd}).GetName()}
+	for _, definition := range v.Project.CRDs {
+		ref := object.Ref{Kind: cluster.CRDs().Kind, Name: crd.NameOf(definition)}
 		var after *object.Live
 		before, err := v.Client.Get(ctx, cluster.CRDs(), "", ref.Name)
 		if err == nil {
-			after, err = v.Client.Apply(ctx, cluster.CRDs(), ref, crd, cluster.Write{Manager: template.CRDManager, DryRun: true})
+			after, err = v.Client.Apply(ctx, cluster.CRDs(), ref, definition, cluster.Write{Manager: crd.Manager, DryRun: true})
 		}
 		change := Difference{Ref: ref, Verb: Change, Before: content(before), After: content(after)}
 		hideMarks(change.Before, "")

@@ -91,11 +91,7 @@ func (p *pass) diff(ctx context.Context, d *Diff) error {
 		p.addApplied(ctx, d, o, outcomes)
 	}
 	if p.watch.WritesStatus() {
-		r, err := p.renderer(ctx)
-		if err == nil {
-			_, err = r.Status(ctx)
-		}
-		if err != nil {
+		if _, err := p.renderer(ctx).Status(ctx); err != nil {
 			return err
 		}
 	}

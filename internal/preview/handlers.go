@@ -26,11 +26,7 @@ func (p *pass) addEvent(ctx context.Context, d *Diff, manifest plan.Manifest, ou
 	if !p.watch.Templates.Has(event) {
 		return nil
 	}
-	r, err := p.renderer(ctx)
-	if err != nil {
-		return err
-	}
-	rendered, err := r.Handlers(ctx, event)
+	rendered, err := p.renderer(ctx).Handlers(ctx, event)
 	if err == nil && len(rendered.Children) > 0 {
 		d.Notes = append(d.Notes, describeEvent(event, rendered.Children))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/apply"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/cluster"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/crd"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/inventory"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/lookup"
@@ -102,24 +103,20 @@ func (p *pass) session() lookup.Session {
 	return lookup.Session{Source: p, Watch: p.watch.Watch, Parent: p.parent.Ref(), Inventory: p.applier.Known}
 }
 
-func (p *pass) renderer(ctx context.Context) (template.Renderer, error) {
-	parent, err := p.Project.Defaulted(p.parent)
+func (p *pass) renderer(ctx context.Context) template.Renderer {
+	parent := crd.SchemaOf(p.Project.CRDs, p.parent.GroupVersionKind()).Conformed(p.parent)
 	return template.Renderer{
 		Runner: p.Project.Runner, Directory: p.watch.Templates, Parent: parent, Lookups: p.session(), Secrets: &p.secrets, Trace: p.Project.Note,
 		Scope: plan.Scope{Parent: p.parent.Ref(), Allowed: p.watch.Children,
 			Kind: func(kind schema.GroupKind, version string) (kinds.Resource, error) {
 				return p.Client.Kind(ctx, kind, version)
 			}},
-	}, err
+	}
 }
 
 // apply renders the manifest and takes it through the applier.
 func (p *pass) apply(ctx context.Context) (plan.Manifest, []apply.Outcome, error) {
-	r, err := p.renderer(ctx)
-	if err != nil {
-		return plan.Manifest{}, nil, err
-	}
-	manifest, err := r.Manifest(ctx)
+	manifest, err := p.renderer(ctx).Manifest(ctx)
 	if err == nil {
 		err = p.assumeTakeOver(ctx, manifest)
 	}

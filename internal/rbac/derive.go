@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/cluster"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/crd"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/offline"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/project"
@@ -28,10 +28,10 @@ type Options struct {
 // Derive returns what the manager needs for a project.
 func Derive(ctx context.Context, p *offline.Project, options Options) (*Policy, error) {
 	policy := &Policy{verbs: map[target]sets.Set[string]{}}
-	for _, crd := range p.CRDs {
+	for _, definition := range p.CRDs {
 		// A server-side apply names its object even when it creates it, so this can be limited by name.
 		if t := on(cluster.CRDs()); options.InstallCRDs {
-			t.name = (&unstructured.Unstructured{Object: crd}).GetName()
+			t.name = crd.NameOf(definition)
 			policy.allow([]string{everywhere}, t, "get", "create", "patch")
 		}
 	}

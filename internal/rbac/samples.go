@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 
+	"github.com/jsonnet-controller/jsonnet-controller/internal/fixture"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/offline"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
@@ -19,21 +21,25 @@ type sample struct {
 	event source.Event
 }
 
-// renderFixtures returns the samples by the ID of their watch. A render that fails adds what it got to, since a
-// fixture may well expect its error.
+// renderFixtures returns the samples by the ID of their watch. A render that fails as its fixture expects adds
+// what it got to. Any other failure is an error, or deploying the rules would take rights from the running manager.
 func renderFixtures(ctx context.Context, p *offline.Project, policy *Policy) (map[string][]sample, error) {
 	fixtures, err := p.Fixtures()
 	if err != nil {
 		return nil, err
 	}
 	samples := map[string][]sample{}
-	for _, fixture := range fixtures {
-		rendered, err := p.RenderFixture(ctx, fixture)
+	for _, f := range fixtures {
+		rendered, err := p.RenderFixture(ctx, f)
 		if ctx.Err() != nil {
 			return nil, err
 		}
 		if err != nil {
-			policy.Warnings = append(policy.Warnings, fmt.Sprintf("%s is left out: %v", fixture.Path, err))
+			policy.Warnings = append(policy.Warnings, fmt.Sprintf("%s is left out: %v", f.Path, err))
+		} else if slices.ContainsFunc(rendered, func(r offline.Rendered) bool { return r.Err != nil }) {
+			if _, err := fixture.Judge(f, rendered); err != nil {
+				return nil, fmt.Errorf("%s fails, so the rules could be incomplete: %w", f.Path, err)
+			}
 		}
 		for _, r := range rendered {
 			add := func(event source.Event, m plan.Manifest) {

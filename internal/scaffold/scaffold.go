@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/fixture"
@@ -90,6 +91,8 @@ func parse(name string) (kinds.Resource, error) {
 	switch {
 	case !kindName.MatchString(kind):
 		return kinds.Resource{}, fmt.Errorf("%q cannot be a kind; use up to 57 letters and digits, as in Website.example.com", kind)
+	case strings.EqualFold(kind, "List"):
+		return kinds.Resource{}, errors.New("the kind List is how Kubernetes bundles objects; choose another")
 	case !strings.Contains(group, ".") || len(validation.IsDNS1123Subdomain(group)) > 0:
 		return kinds.Resource{}, fmt.Errorf("%q needs a lower-case domain as its group, as in %s.example.com", name, kind)
 	case strings.HasSuffix("."+group, ".k8s.io") || strings.HasSuffix("."+group, ".kubernetes.io"):
@@ -121,7 +124,9 @@ func writeTemplates(dir string, r kinds.Resource) (written []string, err error) 
 	if err := os.MkdirAll(filepath.Join(dir, "tests"), 0o777); err != nil {
 		return nil, err
 	}
-	names := strings.NewReplacer("$KIND", r.Kind, "$GROUP", r.Group, "$SINGULAR", r.Singular)
+	// YAML would read a kind such as Null or Y as something else, unless it is quoted.
+	inYAML, _ := yaml.Marshal(r.Kind)
+	names := strings.NewReplacer("$KIND", r.Kind, "$YAML_KIND", strings.TrimSpace(string(inYAML)), "$GROUP", r.Group, "$SINGULAR", r.Singular)
 	for _, name := range []string{"crd.jsonnet", "manifest.jsonnet", "tests/example.yaml"} {
 		text, err := files.ReadFile("files/" + name)
 		if err != nil {

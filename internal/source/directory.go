@@ -38,6 +38,8 @@ type Directory struct {
 	Hook string
 	// Problems are files that do not parse and imports that are not found. A render that needs one fails.
 	Problems []string
+	// Warnings name files and folders that are ignored, most likely by mistake.
+	Warnings []string
 	// Digest changes whenever anything above does.
 	Digest string
 }
@@ -68,7 +70,7 @@ func (l Layout) Load(disk *Disk, path string) (*Directory, error) {
 			return nil, err
 		}
 		for _, file := range files {
-			d.Handlers[event] = append(d.Handlers[event], b.add(file, importCode))
+			d.Handlers[event] = append(d.Handlers[event], b.add(file, engine.AsCode))
 		}
 	}
 	hook, err := d.findHook(disk)
@@ -79,8 +81,8 @@ func (l Layout) Load(disk *Disk, path string) (*Directory, error) {
 		return nil, fmt.Errorf("%s has neither manifest.jsonnet nor a hook", b.name(path))
 	}
 	b.program.Digest = digest(b.program)
-	d.Problems = b.problems
-	d.Digest = object.Hash(b.program.Digest, string(hook), fmt.Sprint(d.Manifest, d.Status, d.CRD, d.Handlers))
+	d.Problems, d.Warnings = b.problems, d.strays(disk)
+	d.Digest = object.Hash(b.program.Digest, string(hook), fmt.Sprint(d.Manifest, d.Status, d.CRD, d.Handlers, d.Warnings))
 	return d, nil
 }
 
@@ -132,7 +134,7 @@ func handlerFiles(disk *Disk, dir string, depth int) ([]string, error) {
 func digest(program *engine.Program) string {
 	parts := []string{program.Name, fmt.Sprint(program.Imports)}
 	for _, name := range slices.Sorted(maps.Keys(program.Files)) {
-		parts = append(parts, name, string(program.Files[name].Content), program.Files[name].Error)
+		parts = append(parts, name, string(program.Files[name].Content), string(program.Files[name].Bytes), program.Files[name].Error)
 	}
 	return object.Hash(parts...)
 }

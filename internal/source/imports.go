@@ -8,17 +8,8 @@ import (
 
 	"github.com/google/go-jsonnet"
 	"github.com/google/go-jsonnet/ast"
-	"github.com/google/go-jsonnet/toolutils"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
-)
-
-type importKind int
-
-const (
-	importCode importKind = iota
-	importText
-	importBytes
 )
 
 // bundler gathers a directory's files into a Program. Jsonnet imports are literal paths, so all that a render
@@ -51,74 +42,63 @@ func (b *bundler) entry(base string) string {
 	if b.disk.Stat(path) == nil {
 		return ""
 	}
-	return b.add(path, importCode)
+	return b.add(path, engine.AsCode)
 }
 
 func (b *bundler) addDocuments(path string) string {
-	name := b.add(path, importText)
+	name := b.add(path, engine.AsText)
 	if _, err := Documents(b.program.Files[name].Content); err != nil {
-		b.problems = append(b.problems, fmt.Sprintf("%s: %v", name, err))
+		b.report(fmt.Sprintf("%s: %v", name, err))
 	}
 	return name
 }
 
-func (b *bundler) add(path string, kind importKind) string {
+func (b *bundler) add(path string, form engine.Form) string {
 	name := b.name(path)
-	if known, ok := b.program.Files[name]; ok && (known.Code || kind == importText) {
+	file := b.program.Files[name]
+	if form == engine.AsBytes && file.Bytes != nil || form != engine.AsBytes && file.Code || form == engine.AsText && file.Content != nil {
 		return name
 	}
-	content, err := b.disk.ReadFile(path, MaxInput)
-	if err == nil && kind != importBytes {
-		content, err = Text(content)
+	file.Code = file.Code || form == engine.AsCode
+	data, err := b.disk.ReadFile(path, MaxInput)
+	switch {
+	case err != nil:
+	case form == engine.AsBytes:
+		file.Bytes = data
+	default:
+		file.Content, err = Text(data)
 	}
-	file := engine.File{Content: content, Code: kind == importCode}
 	var tree ast.Node
 	if err != nil {
 		file.Error = fmt.Sprintf("%s: %v", name, err)
-	} else if file.Code {
-		if tree, err = jsonnet.SnippetToAST(name, string(content)); err != nil {
+	} else if form == engine.AsCode {
+		if tree, err = jsonnet.SnippetToAST(name, string(file.Content)); err != nil {
 			file.Error = err.Error()
 		}
 	}
-	b.program.Files[name] = file
-	if file.Error != "" {
-		b.problems = append(b.problems, file.Error)
-	} else if tree != nil {
-		b.follow(path, tree)
+	if b.program.Files[name] = file; err != nil {
+		b.report(file.Error)
+		return name
 	}
+	engine.EachImport(tree, func(imported *ast.LiteralString, form engine.Form) { b.resolve(path, imported.Value, form) })
 	return name
 }
 
-func (b *bundler) follow(from string, node ast.Node) {
-	switch node := node.(type) {
-	case *ast.Import:
-		b.resolve(from, node.File.Value, importCode)
-	case *ast.ImportStr:
-		b.resolve(from, node.File.Value, importText)
-	case *ast.ImportBin:
-		b.resolve(from, node.File.Value, importBytes)
-	case *ast.DesugaredObject:
-		// toolutils.Children leaves out an object's assertions.
-		for _, assert := range node.Asserts {
-			b.follow(from, assert)
-		}
-	}
-	for _, child := range toolutils.Children(node) {
-		if child != nil {
-			b.follow(from, child)
-		}
-	}
-}
-
-func (b *bundler) resolve(from, imported string, kind importKind) {
-	target := b.find(from, imported, kind)
-	b.program.Imports[engine.Import{From: b.name(from), Path: imported}] = target
-	if problem := b.name(from) + ": " + target.Error; target.Error != "" && !slices.Contains(b.problems, problem) {
+func (b *bundler) report(problem string) {
+	if !slices.Contains(b.problems, problem) {
 		b.problems = append(b.problems, problem)
 	}
 }
 
-func (b *bundler) find(from, imported string, kind importKind) engine.Target {
+func (b *bundler) resolve(from, imported string, form engine.Form) {
+	target := b.find(from, imported, form)
+	b.program.Imports[engine.Import{From: b.name(from), Path: imported}] = target
+	if target.Error != "" {
+		b.report(b.name(from) + ": " + target.Error)
+	}
+}
+
+func (b *bundler) find(from, imported string, form engine.Form) engine.Target {
 	outside := false
 	for _, dir := range []string{filepath.Dir(from), b.dir, filepath.Join(b.layout.Root, "lib"), filepath.Join(b.layout.Root, "vendor")} {
 		path := filepath.Join(dir, imported)
@@ -129,7 +109,7 @@ func (b *bundler) find(from, imported string, kind importKind) engine.Target {
 			continue
 		}
 		if b.layout.contains(path) {
-			return engine.Target{File: b.add(path, kind)}
+			return engine.Target{File: b.add(path, form)}
 		}
 		outside = true
 	}

@@ -58,13 +58,6 @@ func (d *decoder) file(text []byte) []Watch {
 	return list
 }
 
-func follow(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
 // keys maps each valid key to the function that stores its value in w.
 func (d *decoder) keys(w *Watch) map[string]func(field) {
 	return map[string]func(field){
@@ -91,7 +84,7 @@ func (d *decoder) watch(node *yaml.Node) Watch {
 		return w
 	}
 	keys, seen := d.keys(&w), map[string]int{}
-	for pair := range slices.Chunk(node.Content, 2) {
+	for _, pair := range members(node, map[*yaml.Node]bool{}) {
 		key, line := pair[0].Value, pair[0].Line
 		switch store, known := keys[key]; {
 		case !known:
@@ -213,9 +206,17 @@ func (f field) readNamespaces() []string {
 	})
 }
 
+// unquoted is advice for a value that is in quotes, and else empty.
+func (f field) unquoted() string {
+	if f.node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) == 0 {
+		return ""
+	}
+	return ", without quotes"
+}
+
 func (f field) boolean() bool {
 	if f.node.Tag != "!!bool" {
-		f.wrong("true or false, without quotes")
+		f.wrong("true or false" + f.unquoted())
 	}
 	return strings.EqualFold(f.node.Value, "true")
 }
@@ -231,7 +232,7 @@ func (f field) duration() time.Duration {
 func (f field) count() int {
 	value, err := strconv.Atoi(f.node.Value)
 	if f.node.Tag != "!!int" || err != nil || value < 1 || value > 1024 {
-		f.wrong("a whole number from 1 to 1024, without quotes")
+		f.wrong("a whole number from 1 to 1024" + f.unquoted())
 	}
 	return value
 }

@@ -26,8 +26,8 @@ func (d *decoder) parse(text []byte) *yaml.Node {
 		return fromJSON(value, lineStarts(text))
 	}
 	node, err := parseYAML(text)
-	// YAML would take a broken JSON file's "// comment" for part of a key.
-	if looksLikeJSON(text) && (err != nil || bytes.Contains(text, []byte(`"resource"`))) {
+	// YAML would take a broken JSON file's "// comment" for part of a key. A "# comment" does mean YAML.
+	if looksLikeJSON(text) && (err != nil || bytes.Contains(text, []byte(`"resource"`)) && !strings.Contains(jsonErr.Error(), "'#'")) {
 		err = jsonErr
 	}
 	if err != nil {
@@ -96,7 +96,7 @@ func fromJSON(value hujson.Value, starts []int) *yaml.Node {
 		node.Value = v.String()
 		switch v.Kind() {
 		case '"':
-			node.Tag = "!!str"
+			node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
 		case 't', 'f':
 			node.Tag = "!!bool"
 		case 'n':
@@ -106,4 +106,43 @@ func fromJSON(value hujson.Value, starts []int) *yaml.Node {
 		}
 	}
 	return node
+}
+
+func follow(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// members returns a mapping's keys and values, followed by those that YAML's "<<" adds to them.
+func members(node *yaml.Node, visited map[*yaml.Node]bool) (pairs [][]*yaml.Node) {
+	if visited[node] {
+		return nil
+	}
+	visited[node] = true
+	var merged [][]*yaml.Node
+	for pair := range slices.Chunk(node.Content, 2) {
+		sources := []*yaml.Node{follow(pair[1])}
+		if sources[0].Kind == yaml.SequenceNode {
+			sources = sources[0].Content
+		}
+		if pair[0].Tag != "!!merge" || slices.ContainsFunc(sources, func(n *yaml.Node) bool { return follow(n).Kind != yaml.MappingNode }) {
+			pairs = append(pairs, pair)
+			continue
+		}
+		for _, mapping := range sources {
+			merged = append(merged, members(follow(mapping), visited)...)
+		}
+	}
+	set := map[string]bool{}
+	for _, pair := range pairs {
+		set[pair[0].Value] = true
+	}
+	for _, pair := range merged {
+		if !set[pair[0].Value] {
+			pairs, set[pair[0].Value] = append(pairs, pair), true
+		}
+	}
+	return pairs
 }

@@ -36,6 +36,8 @@ func TestEveryFormGivesTheSameWatch(t *testing.T) {
 		"backslashes":     strings.Replace(plain, "a/", `.\\a\\`, 1),
 		"decomposed":      strings.Replace(plain, "é", "e\u0301", 1),
 		"YAML":            "---\n---\n# mine\n- resource: v1/Secret\n  directory: a/café/\n  reads: [ns]\n  interval: 1m30s\n---\n",
+		"YAML comments":   strings.Replace(plain, "}", "} # one", 1) + "# end",
+		"merge keys":      "- &self\n  <<: [{resource: v1/Secret, interval: 1s}, {resource: pods, reads: [ns]}, *self]\n  directory: a/café\n  interval: 90s\n",
 		"flow YAML":       "[{resource: v1/Secret, directory: a/café, reads: [ns, ns], interval: 90s}]",
 	} {
 		file, err := load(t, text)
@@ -71,7 +73,9 @@ func TestBadFiles(t *testing.T) {
 		with(`"selecter": "a"`):           `:2: unknown key "selecter"; did you mean "selector"?`,
 		with(`"ReadNamespaces": "*"`):     `did you mean "readNamespaces"?`,
 		with(`"resource": "nodes"`):       `:2: key "resource" is repeated; it was first set on line 1`,
-		with(`"prune": "false"`):          `:2: "prune" must be true or false`,
+		with(`"prune": "false"`):          `:2: "prune" must be true or false, without quotes`,
+		"- prune: no\n  x: 1":             "must be true or false\n",
+		"- <<: 1":                         `unknown key "<<"`,
 		with(`"status": null`):            `:2: "status" must be true or false`,
 		with(`"interval": 60`):            `:2: "interval" must be a positive duration`,
 		with(`"timeout": "-1s"`):          `:2: "timeout" must be a positive duration`,

@@ -148,3 +148,29 @@ func TestEditOvertakesAReload(t *testing.T) {
 	expect(t, "applies", len(applies), parents)
 	expect(t, "the second to be applied", filepath.Base(applies[1].Path), "p19")
 }
+
+func TestManifestThatIsRemovedBesideAHookIsReported(t *testing.T) {
+	w := run(t, "", files{"t/hook": "#!/bin/sh\n"})
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "Applied")
+	child := w.Get(configMap, "a")
+	testenv.Must(t, os.Remove(filepath.Join(w.Dir, "t", "manifest.jsonnet")))
+	w.AwaitReason("p", "RenderFailed", "has no manifest.jsonnet", "release")
+	unchanged(w, child)
+
+	// The last good version stays, but a hook is run from the disk.
+	testenv.Must(t, os.Remove(filepath.Join(w.Dir, "t", "hook")))
+	w.Patch(widget, "p", `spec: {edited: true}`)
+	w.AwaitReason("p", "HookFailed", "removed or renamed")
+	w.Write(files{"t/manifest.jsonnet": "[]"})
+	w.AwaitGone(configMap, "a")
+}
+
+func TestRespeltWatchIsNotCalledRemoved(t *testing.T) {
+	w := run(t, "", nil)
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "Applied")
+	w.Write(files{"watches.json": `[{"resource": "test.example.com/v1/Widget", "directory": "t", "namespaces": ["$NS"], "status": true}]`})
+	w.Manager.WaitFor(`"resource":"test.example.com/v1/Widget"`)
+	expect(t, "advice to release", strings.Contains(w.Manager.Stderr(), "release"), false)
+}

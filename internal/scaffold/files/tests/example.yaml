@@ -1,5 +1,5 @@
 apiVersion: $GROUP/v1
-kind: $KIND
+kind: $YAML_KIND
 metadata:
   name: example
 spec:

@@ -1,4 +1,4 @@
-package offline
+package crd
 
 import (
 	"encoding/json"
@@ -9,9 +9,11 @@ import (
 	"strings"
 )
 
-// validate checks what templates take for granted: types, required fields, enums and numeric bounds. Patterns,
+// Validate checks what templates take for granted: types, required fields, enums and numeric bounds. Patterns,
 // lengths and CEL rules are left to the API server.
-func (s structural) validate(value any, path string) (problems []string) {
+func (s Schema) Validate(document map[string]any) []string { return s.validate(document, "") }
+
+func (s Schema) validate(value any, path string) (problems []string) {
 	if s == nil || value == nil {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package template
+package crd
 
 import (
 	"context"
@@ -11,17 +11,12 @@ import (
 	"github.com/jsonnet-controller/jsonnet-controller/internal/engine"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/source"
+	"github.com/jsonnet-controller/jsonnet-controller/internal/template"
 )
 
-// CRDManager is the field manager of CRD files. It is the same for all watches, since several can share a directory.
-const CRDManager = "jsonnet-controller"
-
-// CRDs returns the definitions in a directory's CRD file, without the fields that a server adds.
-func CRDs(ctx context.Context, runner Runner, d *source.Directory) ([]map[string]any, error) {
-	if d.CRD == "" {
-		return nil, nil
-	}
-	crds, err := crdDocuments(ctx, runner, d)
+// read returns the definitions in a directory's CRD file, without the fields that a server adds.
+func read(ctx context.Context, runner template.Runner, d *source.Directory) ([]map[string]any, error) {
+	crds, err := documents(ctx, runner, d)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +44,7 @@ func CRDs(ctx context.Context, runner Runner, d *source.Directory) ([]map[string
 	return crds, nil
 }
 
-func crdDocuments(ctx context.Context, runner Runner, d *source.Directory) ([]map[string]any, error) {
+func documents(ctx context.Context, runner template.Runner, d *source.Directory) ([]map[string]any, error) {
 	if file := d.Program.Files[d.CRD]; !strings.HasSuffix(d.CRD, ".jsonnet") {
 		if file.Error != "" {
 			return nil, fmt.Errorf("%s", file.Error)
