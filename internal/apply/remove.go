@@ -128,7 +128,7 @@ func (a *Applier) remove(ctx context.Context, e plan.Removal, occasion plan.Occa
 		}
 		o.After = o.Before
 	}
-	if a.Mode != Write && o.Action == plan.Deleted {
+	if o.Err == nil && o.Action == plan.Deleted && (a.Mode != Write || a.Policy.Encloses(o.Ref)) {
 		o.After = nil
 	}
 	if o.Err == nil && !o.Left() {

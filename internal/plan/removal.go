@@ -72,12 +72,17 @@ func (p Policy) Removals(entries []Removal, staying []object.Ref, occasion Occas
 		if e := &entries[i]; e.Action == Deleted && e.Ref.Stage() == 0 {
 			e.Action = containerFate(e.Live, spared)
 		}
-		// A Namespace cannot go before a parent that is inside it, so that parent must not wait for it.
-		if e := &entries[i]; e.Action == Terminating && e.Ref.IsNamespace() && e.Ref.Name == p.Owner.Parent.Namespace {
+		if e := &entries[i]; e.Action == Terminating && p.Encloses(e.Ref) {
 			e.Action = Forgotten
 		}
 	}
 	slices.SortFunc(entries, func(a, b Removal) int { return cmp.Or(cmp.Compare(b.Wave, a.Wave), object.Compare(b.Ref, a.Ref)) })
+}
+
+// Encloses reports whether a child is the parent's own Namespace. That cannot go before the parent does, so it is
+// not waited for.
+func (p Policy) Encloses(child object.Ref) bool {
+	return child.IsNamespace() && child.Name == p.Owner.Parent.Namespace
 }
 
 func containerFate(container *object.Live, spared map[object.Ref]Action) Action {

@@ -171,7 +171,7 @@ func TestBeforeDeleteMustGenerateNames(t *testing.T) {
 	w.AwaitReason("p", "Applied")
 	w.Delete(widget, "p")
 	w.AwaitReason("p", "RenderFailed", "generateName")
-	w.Patch(widget, "p", `metadata: {annotations: {jsonnet-controller.io/suspend: "true"}}`)
+	w.Patch(widget, "p", suspend)
 	w.AwaitGone(widget, "p")
 	expect(t, "the child that is left", w.AwaitCount(configMap, 1)[0].GetName(), "a")
 }
@@ -186,4 +186,32 @@ func TestObjectOfAnOpenEventIsNotMadeAgain(t *testing.T) {
 	w.Patch(widget, "p", `spec: {go: true}`)
 	w.Run().AwaitReason("p", "Applied")
 	expect(t, "objects made", fmt.Sprint(len(w.List(job)), countNamed(w, configMap, "late-")), "0 1")
+}
+
+func TestBeforeDeleteWaitsForAllAndRepeatsNone(t *testing.T) {
+	w := run(t, "", files{"t/beforedelete/a.jsonnet": backupJob,
+		"t/beforedelete/b.jsonnet": `local c = import 'controller.libsonnet'; if 'go' in c.spec then ` + marker("late") + ` else c.pending('later')`})
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "Applied")
+	child := w.Get(configMap, "a")
+	w.Delete(widget, "p")
+	backup := w.AwaitCount(job, 1)[0].GetName()
+	endJob(w, backup, true)
+	w.AwaitReason("p", "Deleting", "beforedelete is pending: later")
+	unchanged(w, child)
+	w.Stop()
+	w.Delete(job, backup)
+	w.Patch(widget, "p", `spec: {go: true}`)
+	w.Run().AwaitGone(widget, "p")
+	expect(t, "objects made", fmt.Sprint(len(w.List(job)), countNamed(w, configMap, "late-")), "0 1")
+}
+
+func TestBrokenOnCreateDoesNotHoldADeletion(t *testing.T) {
+	w := run(t, "", files{"t/oncreate/a.jsonnet": `error 'broken'`})
+	w.Render("p", cm("a", "1"))
+	w.AwaitReason("p", "RenderFailed", "t/oncreate/a.jsonnet:1")
+	w.Delete(widget, "p")
+	w.AwaitGone(widget, "p")
+	expect(t, "the child", w.Get(configMap, "a"), nil)
+	w.AwaitEvent("HandlerSkipped", "oncreate could not be finished")
 }

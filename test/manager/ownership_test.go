@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/jsonnet-controller/jsonnet-controller/internal/testenv"
 )
 
@@ -214,4 +216,23 @@ func TestKindThatCannotBeReadHoldsNothing(t *testing.T) {
 	w.Delete(widget, "p")
 	w.AwaitGone(widget, "p")
 	expect(t, "the child", w.Get(configMap, "a"), nil)
+}
+
+func TestAdoptionKeepsAnotherControllersReference(t *testing.T) {
+	w := run(t, "", nil)
+	w.Create(configMap, "a", `metadata: {ownerReferences: [{apiVersion: v1, kind: Secret, name: theirs, uid: other, controller: true}]}`)
+	w.Render("p", cm("a", "1", "adopt=true"))
+	parent := w.AwaitReason("p", "Applied")
+	child := w.Get(configMap, "a")
+	expect(t, "references", len(child.GetOwnerReferences()), 2)
+	expect(t, "its controller", metav1.GetControllerOf(child).Name, "theirs")
+
+	// A holder that went without cleaning up holds nothing.
+	w.Stop()
+	w.Patch(widget, "p", `metadata: {finalizers: null}`)
+	w.Delete(widget, "p")
+	w.Render("q", cm("a", "2", "adopt=true"))
+	w.Run().AwaitReason("q", "Applied")
+	references := field(w.Get(configMap, "a"), "metadata ownerReferences")
+	expect(t, "references to the old parent and the other controller", fmt.Sprint(strings.Contains(references, string(parent.GetUID())), strings.Contains(references, "theirs")), "false true")
 }

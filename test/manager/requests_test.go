@@ -1,6 +1,9 @@
 package manager_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/testenv"
@@ -96,4 +99,22 @@ func TestIntervalAndSyncAtApplyEverything(t *testing.T) {
 			return nil
 		})
 	})
+}
+
+func TestFirstStatusesWaitForTheBacklogsChildren(t *testing.T) {
+	t.Parallel()
+	w := env.World(t, `"concurrency": 1`, nil)
+	const parents = 6
+	for i := range parents {
+		w.Render(fmt.Sprint("p", i), cm(fmt.Sprint("c", i), "1"))
+	}
+	w.Run()
+	for i := range parents {
+		w.AwaitReason(fmt.Sprint("p", i), "Applied")
+	}
+	writes := w.Proxy.Take(testenv.Request.IsWrite)
+	expect(t, "writes", len(writes), 3*parents)
+	if first := slices.IndexFunc(writes, func(r testenv.Request) bool { return strings.HasSuffix(r.Path, "/status") }); first < 2*(parents-2) {
+		t.Errorf("a status came before most children: %v", writes)
+	}
 }

@@ -64,3 +64,20 @@ func TestTakeover(t *testing.T) {
 	unchanged(w, victim)
 	unchanged(w, unrendered)
 }
+
+func TestTakeoverWaitsForAPendingTemplate(t *testing.T) {
+	t.Parallel()
+	w := env.World(t, "", files{"t/manifest.jsonnet": `local c = import 'controller.libsonnet'; if 'go' in c.spec then c.spec.children else c.pending('later')`})
+	manifest := shellManifest(w, cm("a", "1"))
+	w.Kubectl(t, manifest, "-n", w.NS, "apply", "-f", "-")
+	child := w.Get(configMap, "a")
+	shellParent(w, "p", manifest, cm("a", "1"))
+	expect(t, "the old annotation", w.Run().AwaitReason("p", "Pending").GetAnnotations()[object.ShellManifest], manifest)
+	w.Patch(widget, "p", `spec: {go: true}`)
+	expect(t, "the old annotation", w.AwaitReason("p", "Applied").GetAnnotations()[object.ShellManifest], "")
+	expect(t, "UID", w.Get(configMap, "a").GetUID(), child.GetUID())
+
+	shellParent(w, "garbled", "--- {")
+	w.Patch(widget, "garbled", `spec: {go: true}`)
+	w.AwaitEvent("NotTakenOver", "could not be read")
+}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/jsonnet-controller/jsonnet-controller/internal/testenv"
 )
 
@@ -108,4 +110,30 @@ func TestCRDFileIsInstalledOnce(t *testing.T) {
 	w.Proxy.Take(nil)
 	w.Run().AwaitIdle(1)
 	noWrites(w, "after a restart")
+}
+
+func TestWatchOutlivesItsCRD(t *testing.T) {
+	w, kind := runGadget(t, nil)
+	old := w.Get(crdKind, "/gadgets.$NS.example.com")
+	w.Delete(crdKind, "/"+old.GetName())
+	w.AwaitGone(configMap, "a")
+	testenv.Eventually(t, func() error {
+		if now := w.Get(crdKind, "/"+old.GetName()); now == nil || now.GetUID() == old.GetUID() {
+			return errWaiting
+		}
+		return w.Client.Create(t.Context(), &unstructured.Unstructured{Object: w.Parse(`{apiVersion: $NS.example.com/v1, kind: Gadget, metadata: {name: q, namespace: $NS}}`)})
+	})
+	w.AwaitReasonOf(kind, "q", "Applied")
+}
+
+func TestWatchesThatCanNeverRunSayWhy(t *testing.T) {
+	t.Parallel()
+	w := env.World(t, "", files{"watches.json": `[{"resource": "bindings", "directory": "t"},
+		{"resource": "secrets", "directory": "t", "namespaces": ["default"]},
+		{"resource": "widgets", "directory": "t", "namespaces": ["default", "$NS"], "status": true}]`, "t/onCreate/a.jsonnet": "null"})
+	w.Run("--namespace", w.NS).Render("p")
+	w.AwaitReason("p", "Applied")
+	for _, text := range []string{"cannot be listed and watched", "(default) is among those of --namespace", "t/onCreate is ignored"} {
+		w.Manager.WaitFor(text)
+	}
 }
