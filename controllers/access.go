@@ -22,12 +22,12 @@ import (
 type access struct{ *pass }
 
 func (p *pass) session() lookup.Session {
-	return lookup.Session{Source: access{p}, Watch: p.watch.Watch, Parent: p.parent.Ref(), Inventory: p.inventory}
+	return lookup.Session{Source: access{p}, Watch: p.watch.Watch, Parent: p.parent.Ref(), Inventory: p.inventory, Defaults: p.schemas.Defaulted}
 }
 
 func (p *pass) renderer(ctx context.Context) template.Renderer {
 	return template.Renderer{
-		Runner: access{p}, Directory: p.templates, Parent: p.schema.Defaulted(p.parent), Lookups: p.session(), Secrets: &p.secrets,
+		Runner: access{p}, Directory: p.templates, Parent: p.schemas.Defaulted(p.parent), Lookups: p.session(), Secrets: &p.secrets,
 		Trace: func(text string) { p.logger().Info(text) },
 		Scope: plan.Scope{Parent: p.parent.Ref(), Allowed: p.watch.Children,
 			Kind: func(kind schema.GroupKind, version string) (kinds.Resource, error) {
@@ -159,7 +159,8 @@ func (a access) Deleted(live *object.Live) {
 
 func (a access) noteWrite(live *object.Live, revision uint64) {
 	a.readMu.Lock()
-	a.unsettled = a.unsettled || a.readChildren[live.Ref()]
+	a.outdated = a.outdated || a.readChildren[live.Ref()]
+	a.unsettled = a.unsettled || a.outdated
 	a.readMu.Unlock()
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -29,13 +29,9 @@ func (p *pass) converge(ctx context.Context) error {
 		return err
 	}
 	manifest, err := p.render(ctx)
-	if p.templates.Manifest == "" && !p.lost && len(p.inventory.Children) > 0 {
-		err = failed(status.RenderFailed, fmt.Errorf("%s has no manifest.jsonnet, but the parent has children from one; put it back, "+
-			"have it yield [] to prune them, or keep them with `jsonnet-controller release`", p.templates.Program.Name))
-	}
-	if err != nil {
+	if err = cmp.Or(err, failed(status.RenderFailed, p.current().Stranded(p.parent))); err != nil {
 		if !p.lost && !p.inconclusive(err) {
-			p.noteSynced(err)
+			p.noteSynced(reasonOf(err))
 			err = cmp.Or(p.record(ctx), err)
 		}
 		return err
@@ -55,13 +51,13 @@ func (p *pass) converge(ctx context.Context) error {
 		return trouble
 	}
 	waiting, err := p.runHandlers(ctx, manifest, complete)
-	trouble = cmp.Or(trouble, p.firstFailure(pruned, status.PruneFailed), err)
-	p.noteSynced(trouble)
-	if err := cmp.Or(p.record(ctx), trouble); err != nil {
-		return err
+	if trouble = cmp.Or(trouble, p.firstFailure(pruned, status.PruneFailed), err); trouble == nil {
+		p.judge(append(manifest.Pending, waiting...), applied, pruned)
+		p.noteSynced(p.report.Reason)
+	} else if !p.inconclusive(trouble) {
+		p.noteSynced(reasonOf(trouble))
 	}
-	p.judge(append(manifest.Pending, waiting...), applied, pruned)
-	return nil
+	return cmp.Or(p.record(ctx), trouble)
 }
 
 // syncIsRequested reports whether sync-at has a value that was not acted on.
@@ -77,13 +73,13 @@ func (p *pass) syncIsRequested() bool {
 }
 
 // noteSynced echoes sync-at and its result in the inventory, where there is no status to echo them in.
-func (p *pass) noteSynced(trouble error) {
+func (p *pass) noteSynced(result status.Reason) {
 	digest := object.Hash(p.report.SyncedAt)
-	if p.report.SyncedAt == "" || p.writesStatus() || p.inventory.SyncedAt == digest || p.inconclusive(trouble) {
+	if p.report.SyncedAt == "" || p.writesStatus() || p.inventory.SyncedAt == digest {
 		return
 	}
-	if p.inventory.SyncedAt, p.inventory.SyncFailure = digest, ""; trouble != nil {
-		p.inventory.SyncFailure = string(reasonOf(trouble))
+	if p.inventory.SyncedAt, p.inventory.SyncFailure = digest, ""; result.Stalled() {
+		p.inventory.SyncFailure = string(result)
 	}
 }
 
@@ -184,6 +180,10 @@ func (p *pass) prune(ctx context.Context, manifest plan.Manifest) []apply.Outcom
 		return nil
 	}
 	dropped, staying := manifest.Dropped(p.inventory)
+	if p.outdated && len(dropped) > 0 {
+		// The next pass follows at once, and may well render these again.
+		return []apply.Outcome{{Ref: dropped[0], Action: plan.Held}}
+	}
 	a := p.applier()
 	outcomes := a.Remove(ctx, a.Survey(ctx, dropped, true), staying, plan.Prune)
 	p.remember(outcomes)

@@ -51,6 +51,8 @@ type pass struct {
 	// readMu guards what the applier's goroutines tell the pass, and the parent while they run.
 	readMu       sync.Mutex
 	readChildren map[object.Ref]bool
+	// outdated says that the pass wrote to one of those, so that the next will render something else.
+	outdated bool
 	// readFailed says that a read failed in a way that may pass, and loading that a cache was not full yet.
 	readFailed, loading bool
 }

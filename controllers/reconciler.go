@@ -49,7 +49,7 @@ func newReconciler(run *runner, resource kinds.Resource, namespaces []string) *r
 	r := &reconciler{runner: run, resource: resource, parents: parentCache{},
 		memories: map[types.NamespacedName]*memory{}, owners: map[string]types.NamespacedName{}}
 	r.selector, _ = labels.Parse(run.watch.Selector) // Checked on loading.
-	r.edition.Store(run.latest.edition(resource))
+	r.edition.Store(run.latest.edition(run.watch.Watch))
 	r.hasStatus.Store(resource.HasStatus)
 	r.lookups = lookup.NewIndex(run.hub, r.wake)
 	r.children = &childCache{client: run.client, hub: run.hub, labels: object.OwnerLabel, confined: namespaces[0] != "",

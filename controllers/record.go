@@ -142,8 +142,13 @@ func (p *pass) keepParent(written *object.Live) {
 	if m.hooked == p.parent.ResourceVersion {
 		m.hooked = written.ResourceVersion
 	}
+	// The write that takes off the last finalizer is never stored, and so has no version of its own.
+	if store := p.parents.store(p.key.Namespace); written.Deleting() && len(written.Finalizers) == 0 && written.ResourceVersion == p.parent.ResourceVersion {
+		store.Forget(written)
+	} else {
+		store.Put(written)
+	}
 	p.parent = written
-	p.parents.store(p.key.Namespace).Put(written)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	m.wrote(written.UID, written.Revision())

@@ -173,7 +173,7 @@ func (r *runner) tend(ctx context.Context, rec *reconciler) error {
 		case d := <-r.incoming:
 			r.take(d)
 			// The old templates go first, since they may count on a field that the new CRD drops.
-			next := r.latest.edition(rec.resource)
+			next := r.latest.edition(r.watch.Watch)
 			old := rec.edition.Swap(next)
 			if r.installCRDs(ctx); old.digest != next.digest {
 				rec.wakeAll()

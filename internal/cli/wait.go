@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,7 +83,28 @@ func bindKubectlFlags(flags *pflag.FlagSet, overrides *clientcmd.ConfigOverrides
 	flags.AddFlagSet(kubectl)
 }
 
+var (
+	namespaceWithSpace = regexp.MustCompile(`^(-n|--namespace)\s`)
+	// flagAlone may take the next argument as its value.
+	flagAlone = regexp.MustCompile(`^(-[nls]|--[^=]+)$`)
+)
+
+// splitLikeTheShell forgives what a script does by passing its later arguments on unquoted: a namespace in one
+// argument with its flag, and an empty last argument.
+func splitLikeTheShell(args []string) (split []string) {
+	for i, arg := range args {
+		switch {
+		case namespaceWithSpace.MatchString(arg):
+			split = append(split, strings.Fields(arg)...)
+		case arg != "" || i < max(2, len(args)-1) || flagAlone.MatchString(args[i-1]):
+			split = append(split, arg)
+		}
+	}
+	return split
+}
+
 func (w *waitCommand) run(cmd *cobra.Command, args []string) error {
+	args = splitLikeTheShell(args)
 	if err := cmd.Flags().Parse(args); err != nil {
 		return fmt.Errorf("%w; see --help", err)
 	}

@@ -27,21 +27,22 @@ func (s Schema) field(key string) Schema {
 	return s.at("additionalProperties")
 }
 
-// SchemaOf returns nil for a kind that none of the CRDs defines.
-func SchemaOf(crds []map[string]any, kind schema.GroupVersionKind) Schema {
-	for _, crd := range crds {
-		spec := Schema(crd).at("spec")
-		if spec["group"] != kind.Group || spec.at("names")["kind"] != kind.Kind {
-			continue
-		}
+// Schemas has no entry for a kind that none of the CRDs defines.
+type Schemas map[schema.GroupVersionKind]Schema
+
+// SchemasOf returns the schema of each version. Of two definitions of a kind, the first counts.
+func SchemasOf(definitions []map[string]any) Schemas {
+	all := Schemas{}
+	for _, definition := range slices.Backward(definitions) {
+		spec := Schema(definition).at("spec")
 		versions, _ := spec["versions"].([]any)
 		for _, entry := range versions {
-			if version, _ := entry.(map[string]any); version["name"] == kind.Version {
-				return Schema(version).at("schema").at("openAPIV3Schema")
-			}
+			version, _ := entry.(map[string]any)
+			kind := schema.GroupVersionKind{Group: fmt.Sprint(spec["group"]), Version: fmt.Sprint(version["name"]), Kind: fmt.Sprint(spec.at("names")["kind"])}
+			all[kind] = Schema(version).at("schema").at("openAPIV3Schema")
 		}
 	}
-	return nil
+	return all
 }
 
 // Conform prunes and defaults a custom resource as the API server does, and returns the paths of unknown fields.
@@ -52,13 +53,14 @@ func (s Schema) Conform(document map[string]any) (unknown []string) {
 	return unknown
 }
 
-// Conformed returns a live object as the API server will serve it once this schema is applied.
-func (s Schema) Conformed(live *object.Live) *object.Live { return s.rewrite(live, new([]string)) }
+// Conformed returns a live object as the API server will serve it once these schemas are applied.
+func (all Schemas) Conformed(live *object.Live) *object.Live { return all.rewrite(live, new([]string)) }
 
-// Defaulted is Conformed without the pruning, for where the server may have a newer schema than this.
-func (s Schema) Defaulted(live *object.Live) *object.Live { return s.rewrite(live, nil) }
+// Defaulted is Conformed without the pruning, for where the server may have newer schemas than these.
+func (all Schemas) Defaulted(live *object.Live) *object.Live { return all.rewrite(live, nil) }
 
-func (s Schema) rewrite(live *object.Live, unknown *[]string) *object.Live {
+func (all Schemas) rewrite(live *object.Live, unknown *[]string) *object.Live {
+	s := all[live.GroupVersionKind()]
 	if s == nil {
 		return live
 	}

@@ -41,6 +41,7 @@ type Event struct {
 	Kind   source.Event
 	// Number tells one onchange from the next. The other events happen once to a UID, and leave it zero.
 	Number uint64
+	DryRun bool
 }
 
 // Ref returns the identity that an object will have.
@@ -70,7 +71,7 @@ func (e Event) Create(ctx context.Context, c *plan.Child) (*object.Live, error) 
 		// The label brings it into the cache, to be waited for. Not being in the inventory, it is never deleted.
 		e.Policy.Label(body)
 	}
-	live, err := e.Client.Create(ctx, c.Resource, c.Ref.Namespace, body, cluster.Write{Manager: e.Policy.Owner.FieldManager()})
+	live, err := e.Client.Create(ctx, c.Resource, c.Ref.Namespace, body, cluster.Write{Manager: e.Policy.Owner.FieldManager(), DryRun: e.DryRun})
 	switch {
 	case apierrors.IsAlreadyExists(err):
 		return nil, nil

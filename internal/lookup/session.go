@@ -43,6 +43,8 @@ type Session struct {
 	Watch     watches.Watch
 	Parent    object.Ref
 	Inventory inventory.Inventory
+	// Defaults, if set, fills in what the project's CRD files will add to an object that a template reads.
+	Defaults func(*object.Live) *object.Live
 }
 
 // For returns the look-ups of one render. Any Secret that it reads is taught to the redactors.
@@ -59,6 +61,9 @@ func (r render) Lookup(ctx context.Context, q engine.Query) ([][]byte, error) {
 	for i, live := range found {
 		for _, redactor := range r.secrets {
 			redactor.LearnLive(live)
+		}
+		if r.Defaults != nil {
+			live = r.Defaults(live)
 		}
 		objects[i] = live.TemplateJSON()
 	}

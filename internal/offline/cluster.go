@@ -97,7 +97,7 @@ func (c *Cluster) store(document map[string]any) error {
 	if err := admit(u); err != nil {
 		return err
 	}
-	s := crd.SchemaOf(c.crds, kind)
+	s := crd.SchemasOf(c.crds)[kind]
 	for _, path := range s.Conform(document) {
 		c.project.note(fmt.Sprintf("warning: %s: %s is not in the CRD's schema, and is dropped", refOf(document), path))
 	}

@@ -40,7 +40,7 @@ func (p Parent) Sync(ctx context.Context, waiting func(string)) (string, error) 
 		state := syncStateOf(live, live.Annotations[object.SyncAt])
 		switch {
 		case state.unmarked && time.Since(started) > markPatience:
-			return "", fmt.Errorf("%s has no marks or status from this controller, so there is no result to wait for: it has no children, no watch selects it, or no manager is running", p.Ref)
+			return "", fmt.Errorf("%s has no marks or status from this controller, so there is no result to wait for: its first render failed (see its Events), it has no children, no watch selects it, or no manager is running", p.Ref)
 		case state.reason.Stalled():
 			return "", fmt.Errorf("%s: %s: %s", p.Ref, state.reason, state.message)
 		case state.done:

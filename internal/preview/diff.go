@@ -54,11 +54,13 @@ type Diff struct {
 
 // Diff asks the API server to try each child.
 func (v *Previewer) Diff(ctx context.Context, parent Parent) (d Diff) {
-	switch templates := parent.Watch.Templates; {
+	switch templates, stranded := parent.Watch.Templates, parent.Watch.Stranded(parent.Live); {
 	case parent.Live.Deleting():
 		return Diff{Notes: []string{"is being deleted, so nothing is applied"}}
 	case parents.Suspended(parent.Live):
 		return Diff{Notes: []string{"is suspended, so nothing is applied or pruned"}}
+	case stranded != nil:
+		return Diff{Errors: []error{stranded}}
 	case templates.Manifest == "":
 		return Diff{Notes: []string{"has only a hook, which is not run here"}}
 	case templates.Hook != "":
@@ -74,40 +76,41 @@ func (v *Previewer) Diff(ctx context.Context, parent Parent) (d Diff) {
 	return d
 }
 
-// mostPasses bounds how far a change is followed through child().
-const mostPasses = 8
-
 func (p *pass) diff(ctx context.Context, d *Diff) error {
-	manifest, outcomes, err := p.apply(ctx)
-	for passes := 1; err == nil && p.unsettled && passes < mostPasses; passes++ {
-		manifest, outcomes, err = p.apply(ctx)
-	}
+	f, err := p.follow(ctx)
 	if err != nil {
 		return err
 	}
 	// Masking comes last, when every Secret has been seen.
 	defer p.present(ctx, d)
-	for _, o := range outcomes {
-		p.addApplied(ctx, d, o, outcomes)
+	for _, o := range f.applied {
+		if f.pruned[o.Ref].Action != plan.Deleted {
+			p.addApplied(ctx, d, o, f.applied)
+			continue
+		}
+		delete(f.pruned, o.Ref)
+		d.Differences = append(d.Differences, Difference{Ref: o.Ref, Verb: Recreate, Before: content(o.Before), After: content(o.After),
+			Remark: "a pass on the way does not render it, so it is deleted first"})
 	}
 	if p.watch.WritesStatus() {
 		if _, err := p.renderer(ctx).Status(ctx); err != nil {
 			return err
 		}
 	}
-	for _, message := range manifest.Pending {
+	for _, message := range f.manifest.Pending {
 		d.Notes = append(d.Notes, "is pending, so more may follow and nothing is pruned yet: "+message)
 	}
-	if len(manifest.Pending) > 0 || len(d.Errors) > 0 {
-		return nil
-	}
-	if p.unsettled {
+	if f.restless {
 		d.Notes = append(d.Notes, fmt.Sprintf("still changes after %d passes; look for a child that is rendered from its own child()", mostPasses))
 	}
-	for _, o := range p.prune(ctx, manifest) {
+	complete := len(f.manifest.Pending) == 0 && len(d.Errors) == 0
+	for _, o := range f.removals() {
 		p.addRemoved(d, o)
 	}
-	return p.addEvent(ctx, d, manifest, outcomes)
+	if !complete {
+		return nil
+	}
+	return p.addEvent(ctx, d, f.manifest, f.applied)
 }
 
 func (p *pass) fail(d *Diff, o apply.Outcome) {

@@ -1,10 +1,13 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/jsonnet-controller/jsonnet-controller/internal/apply"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/handlers"
@@ -22,15 +25,23 @@ func (p *pass) addEvent(ctx context.Context, d *Diff, manifest plan.Manifest, ou
 			return o.Before != nil && o.Action != plan.Adopted && !p.applier.Policy.Keeps(o.Child, o.Before)
 		})
 	}
-	event := handlers.Due(events, manifest.Digest())
+	event := cmp.Or(source.Event(events.Started), handlers.Due(events, manifest.Digest()))
 	if !p.watch.Templates.Has(event) {
 		return nil
 	}
 	rendered, err := p.renderer(ctx).Handlers(ctx, event)
-	if err == nil && len(rendered.Children) > 0 {
-		d.Notes = append(d.Notes, describeEvent(event, rendered.Children))
+	if err != nil || len(rendered.Children) == 0 {
+		return err
 	}
-	return err
+	d.Notes = append(d.Notes, describeEvent(event, rendered.Children))
+	trial := handlers.Event{Client: p.Client, Policy: p.applier.Policy, Kind: event, DryRun: true}
+	for _, c := range rendered.Children {
+		// Any other refusal may be for lack of a child that would exist by then.
+		if _, err := trial.Create(ctx, c); apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+			return fmt.Errorf("%s: %s", c.File, p.secrets.Redact(err.Error()))
+		}
+	}
+	return nil
 }
 
 func describeEvent(event source.Event, objects []*plan.Child) string {

@@ -53,7 +53,9 @@ func (v *Previewer) read(ctx context.Context, r lookup.Request) ([]*object.Live,
 // Child implements lookup.Source.
 func (p *pass) Child(ctx context.Context, r kinds.Resource, ref object.Ref) (live *object.Live, err error) {
 	p.asked[ref] = true
-	if live = p.applied[ref]; live == nil {
+	if earlier, changed := p.assumed[ref]; changed {
+		live = earlier.live
+	} else {
 		live, err = p.Client.Get(ctx, r, ref.Namespace, ref.Name)
 	}
 	if live == nil || err != nil || !p.applier.Policy.Owner.Owns(live) {

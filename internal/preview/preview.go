@@ -2,7 +2,6 @@
 package preview
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -80,15 +79,15 @@ type pass struct {
 	parent  *object.Live
 	applier *apply.Applier
 	secrets object.Redactor
-	// applied has the children as the dry runs left them, and asked those that a template asked for.
-	applied map[object.Ref]*object.Live
+	schemas crd.Schemas
+	// assumed has the children that earlier passes would have changed, and asked those that this one read.
+	assumed map[object.Ref]assumption
 	asked   map[object.Ref]bool
-	// unsettled says that the last apply changed a child that its render had read.
-	unsettled bool
 }
 
 func (v *Previewer) begin(parent Parent, mode apply.Mode) (*pass, error) {
-	p := &pass{Previewer: v, watch: parent.Watch, parent: parent.Live, applied: map[object.Ref]*object.Live{}, asked: map[object.Ref]bool{}}
+	p := &pass{Previewer: v, watch: parent.Watch, parent: parent.Live, schemas: crd.SchemasOf(v.Project.CRDs),
+		assumed: map[object.Ref]assumption{}, asked: map[object.Ref]bool{}}
 	listed, err := inventory.Of(p.watch.Name, p.parent)
 	if errors.Is(err, inventory.ErrNewer) {
 		return nil, err
@@ -100,13 +99,13 @@ func (v *Previewer) begin(parent Parent, mode apply.Mode) (*pass, error) {
 }
 
 func (p *pass) session() lookup.Session {
-	return lookup.Session{Source: p, Watch: p.watch.Watch, Parent: p.parent.Ref(), Inventory: p.applier.Known}
+	return lookup.Session{Source: p, Watch: p.watch.Watch, Parent: p.parent.Ref(), Inventory: p.applier.Known, Defaults: p.schemas.Conformed}
 }
 
 func (p *pass) renderer(ctx context.Context) template.Renderer {
-	parent := crd.SchemaOf(p.Project.CRDs, p.parent.GroupVersionKind()).Conformed(p.parent)
 	return template.Renderer{
-		Runner: p.Project.Runner, Directory: p.watch.Templates, Parent: parent, Lookups: p.session(), Secrets: &p.secrets, Trace: p.Project.Note,
+		Runner: p.Project.Runner, Directory: p.watch.Templates, Parent: p.schemas.Conformed(p.parent),
+		Lookups: p.session(), Secrets: &p.secrets, Trace: p.Project.Note,
 		Scope: plan.Scope{Parent: p.parent.Ref(), Allowed: p.watch.Children,
 			Kind: func(kind schema.GroupKind, version string) (kinds.Resource, error) {
 				return p.Client.Kind(ctx, kind, version)
@@ -124,15 +123,9 @@ func (p *pass) apply(ctx context.Context) (plan.Manifest, []apply.Outcome, error
 		return manifest, nil, err
 	}
 	outcomes := p.applier.Apply(ctx, manifest.Children)
-	p.unsettled = false
 	for _, o := range outcomes {
 		p.secrets.LearnLive(o.Before)
 		p.secrets.LearnLive(o.After)
-		// Each dry run makes up its own UID and generated values, so the first answer for a digest stands.
-		if last := p.applied[o.Ref]; o.Err == nil && (last == nil || last.Annotations[object.Digest] != o.Child.Digest) {
-			p.applied[o.Ref] = cmp.Or(o.After, o.Before)
-			p.unsettled = p.unsettled || p.asked[o.Ref] && o.After != o.Before
-		}
 	}
 	return manifest, outcomes, nil
 }

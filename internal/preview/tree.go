@@ -68,7 +68,10 @@ func (v *Previewer) Tree(ctx context.Context, r kinds.Resource, live *object.Liv
 	}
 	var pending []string
 	for _, w := range watches {
-		if live.Deleting() || parents.Suspended(live) || w.Templates.Manifest == "" {
+		if live.Deleting() || parents.Suspended(live) {
+			continue
+		}
+		if problem = cmp.Or(problem, w.Stranded(live)); w.Templates.Manifest == "" {
 			continue
 		}
 		nodes, messages, err := v.rendered(ctx, Parent{w, live})
@@ -124,6 +127,9 @@ func (v *Previewer) rendered(ctx context.Context, parent Parent) (nodes []Node, 
 		}
 		n.Message = p.secrets.Redact(n.Message)
 		nodes = append(nodes, n)
+	}
+	if event := p.applier.Known.Events.Started; event != "" {
+		manifest.Pending = append(manifest.Pending, event+" has not finished; see the parent's Events")
 	}
 	return nodes, manifest.Pending, nil
 }

@@ -1,10 +1,12 @@
 package project
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/jsonnet-controller/jsonnet-controller/internal/inventory"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/kinds"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/object"
 	"github.com/jsonnet-controller/jsonnet-controller/internal/plan"
@@ -33,4 +35,16 @@ func (w Watch) Selects(live *object.Live) bool {
 // Policy returns what the watch decides for all the children of one parent.
 func (w Watch) Policy(parent *object.Live) plan.Policy {
 	return plan.Policy{Owner: object.OwnerOf(w.Name, parent), Prune: w.Prune, BeforeDelete: w.Templates.Has(source.BeforeDelete)}
+}
+
+// Stranded returns an error for a parent that has children from a manifest that the directory no longer has.
+func (w Watch) Stranded(parent *object.Live) error {
+	if w.Templates.Manifest != "" {
+		return nil
+	}
+	if listed, _ := inventory.Of(w.Name, parent); listed.UID != string(parent.UID) || len(listed.Children) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s has no manifest.jsonnet, but the parent has children from one; put it back, "+
+		"have it yield [] to prune them, or keep them with `jsonnet-controller release`", w.Templates.Program.Name)
 }

@@ -148,3 +148,12 @@ func TestCRDThatSomeoneElseChangesIsFollowed(t *testing.T) {
 	setSchema("colour: {type: string, default: red}", "late: {type: string},")
 	w.AwaitField(configMap, "a", "data v", "red")
 }
+
+func TestLookUpsHaveTheDefaultsToo(t *testing.T) {
+	w, _ := runGadget(t, files{"watches.json": `[{"resource": "gadgets.$NS.example.com", "directory": "t", "reads": ["gadgets.$NS.example.com"]}]`})
+	child := w.Get(configMap, "a")
+	saveTogether(w, gadgetCRD(exposeGadget), `local c = import 'controller.libsonnet';
+		[`+valued("a", "'exposed'")+` for peer in c.list('gadgets.`+w.NS+`.example.com') if std.get(peer.spec, 'expose', false)]`)
+	w.AwaitField(configMap, "a", "data v", "exposed")
+	expect(t, "the child", w.Get(configMap, "a").GetUID(), child.GetUID())
+}

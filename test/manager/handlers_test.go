@@ -215,3 +215,16 @@ func TestBrokenOnCreateDoesNotHoldADeletion(t *testing.T) {
 	expect(t, "the child", w.Get(configMap, "a"), nil)
 	w.AwaitEvent("HandlerSkipped", "oncreate could not be finished")
 }
+
+func TestDeletionIsNotRepeatedFromALateCache(t *testing.T) {
+	w := run(t, "", files{"t/ondelete/a.jsonnet": `{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: std.extVar('name') + '-gone'}}`})
+	const parents = 20
+	for i := range parents {
+		w.Render(fmt.Sprint("p", i), cm(fmt.Sprint("c", i), "1"))
+	}
+	w.AwaitIdle(parents)
+	w.Kubectl(t, "", "-n", w.NS, "delete", "widgets.test.example.com", "--all", "--timeout=90s")
+	w.AwaitIdle(0)
+	log := w.Manager.Stderr()
+	expect(t, "clean-ups and warnings", fmt.Sprint(strings.Count(log, "Cleaned up"), strings.Count(log, "HandlerSkipped")), fmt.Sprint(parents, 0))
+}

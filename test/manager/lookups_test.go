@@ -177,3 +177,15 @@ func TestOneMoreNamespaceAmongAThousand(t *testing.T) {
 	w.AwaitIdle(1)
 	expect(t, "requests", fmt.Sprint(w.Proxy.Take(nil)), strings.ReplaceAll("[PATCH /api/v1/namespaces/NS/secrets/s PATCH /api/v1/namespaces/NS-1000/secrets/s]", "NS", w.NS))
 }
+
+func TestNothingIsPrunedByARenderThatItsOwnPassOutdated(t *testing.T) {
+	w := run(t, "", files{"t/manifest.jsonnet": `local c = import 'controller.libsonnet', from = c.child('ConfigMap', c.spec.from);
+		[` + strings.Replace(valued("from", "c.spec.from"), "'from'", "c.spec.from", 1) + `, if from != null then ` + valued("copy", "from.data.v") + `]`})
+	w.Create(widget, "p", `spec: {from: one}`)
+	first := w.Await(configMap, "copy")
+	w.Patch(widget, "p", `spec: {from: two}`)
+	w.AwaitReason("p", "Applied")
+	expect(t, "the child that was dropped", w.Get(configMap, "one"), nil)
+	w.AwaitField(configMap, "copy", "data v", "two")
+	expect(t, "UID", w.Get(configMap, "copy").GetUID(), first.GetUID())
+}

@@ -36,6 +36,13 @@ func TestWaitSeesAJobThatIsDeletedAsItCompletes(t *testing.T) {
 	requireExit(t, p, 0)
 }
 
+func TestWaitTakesArgumentsThatAShellWouldSplit(t *testing.T) {
+	s := newSandbox(t)
+	s.job("migrate", "db", jobCompleted)
+	requireExit(t, s.bash(`exec wait_for.sh job migrate "-n $NS" ""`), 0, "job migrate -n "+s.namespace+" is ready.")
+	requireExit(t, s.bash(`exec wait_for.sh job "" -n "$NS"`), 1)
+}
+
 func TestWaitPollsWithoutWatch(t *testing.T) {
 	for _, c := range []struct{ verbs, arguments string }{
 		{"get list", "pod -lapp=web"},
