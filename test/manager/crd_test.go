@@ -99,7 +99,7 @@ func TestEditThatBreaksTheCRDFileChangesNothing(t *testing.T) {
 }
 
 func TestTemplateHasItsCRDsDefaultsBeforeTheServerDoes(t *testing.T) {
-	w, _ := runGadget(t, nil)
+	w, _ := runGadget(t, files{"watches.json": `[{"resource": "gadgets.$NS.example.com", "directory": "t", "reads": ["gadgets.$NS.example.com"]}]`})
 	child := w.Get(configMap, "a")
 	w.Proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.Contains(r.URL.Path, "/customresourcedefinitions/") {
@@ -110,6 +110,11 @@ func TestTemplateHasItsCRDsDefaultsBeforeTheServerDoes(t *testing.T) {
 	})
 	saveTogether(w, gadgetCRD(exposeGadget), ifExposed)
 	w.AwaitField(configMap, "a", "data v", "exposed")
+	expect(t, "the child", w.Get(configMap, "a").GetUID(), child.GetUID())
+
+	saveTogether(w, gadgetCRD(exposeGadget), `local c = import 'controller.libsonnet';
+		[`+valued("a", "'looked up'")+` for peer in c.list('gadgets.`+w.NS+`.example.com') if std.get(peer.spec, 'expose', false)]`)
+	w.AwaitField(configMap, "a", "data v", "looked up")
 	expect(t, "the child", w.Get(configMap, "a").GetUID(), child.GetUID())
 	w.Proxy.Intercept(nil)
 	w.AwaitField(w.NS+".example.com/v1/Gadget", "p", "spec expose", "true")
@@ -147,13 +152,4 @@ func TestCRDThatSomeoneElseChangesIsFollowed(t *testing.T) {
 	w.AwaitField(kind, "p", "status late", "here")
 	setSchema("colour: {type: string, default: red}", "late: {type: string},")
 	w.AwaitField(configMap, "a", "data v", "red")
-}
-
-func TestLookUpsHaveTheDefaultsToo(t *testing.T) {
-	w, _ := runGadget(t, files{"watches.json": `[{"resource": "gadgets.$NS.example.com", "directory": "t", "reads": ["gadgets.$NS.example.com"]}]`})
-	child := w.Get(configMap, "a")
-	saveTogether(w, gadgetCRD(exposeGadget), `local c = import 'controller.libsonnet';
-		[`+valued("a", "'exposed'")+` for peer in c.list('gadgets.`+w.NS+`.example.com') if std.get(peer.spec, 'expose', false)]`)
-	w.AwaitField(configMap, "a", "data v", "exposed")
-	expect(t, "the child", w.Get(configMap, "a").GetUID(), child.GetUID())
 }
