@@ -127,6 +127,8 @@ func (p *pass) remember(outcomes []apply.Outcome) {
 		if o.Child == nil && o.Left() {
 			delete(p.inventory.Children, o.Ref)
 		} else if o.Child != nil && o.Err == nil && p.inventory.Has(o.Ref) {
+			// A wait-for was judged without this Job, which is gone and will bring no further event.
+			o.Poll = o.Poll || o.Action == plan.Remembered && p.known.Children[o.Ref].Completed != o.Completed
 			p.inventory.Children[o.Ref] = inventory.Entry{Completed: o.Completed}
 		}
 		if o.Poll {

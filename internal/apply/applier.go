@@ -72,6 +72,8 @@ type Applier struct {
 	// BeforeSecretChange, if set, must succeed before a write for which Outcome.ChangesSecret holds.
 	BeforeSecretChange func(context.Context) error
 
+	// rendered has the children that are being applied.
+	rendered    []*plan.Child
 	confirmOnce sync.Once
 	confirmed   error
 }

@@ -14,6 +14,7 @@ import (
 func (a *Applier) Apply(ctx context.Context, children []*plan.Child) []Outcome {
 	outcomes := make([]Outcome, 0, len(children))
 	gate := ""
+	a.rendered = children
 	for _, wave := range runs(children, func(c *plan.Child) int { return c.Wave }) {
 		first := len(outcomes)
 		for _, stage := range runs(wave, func(c *plan.Child) int { return c.Ref.Stage() }) {
@@ -43,23 +44,4 @@ func (o Outcome) holdsWave() bool {
 		}
 	}
 	return !o.Applied() || o.Ready.State != ready.Ready
-}
-
-// holdFor returns what a new or changed child must wait for, or "".
-func (a *Applier) holdFor(ctx context.Context, c *plan.Child, gate string) (string, error) {
-	if gate != "" || c.WaitFor == nil || a.Mode == DryRun {
-		return gate, nil
-	}
-	namespace := c.Ref.Namespace
-	if namespace == "" {
-		namespace = plan.HomeOf(a.Policy.Owner.Parent)
-	}
-	verdict, err := c.WaitFor.Judge(ctx, a.Reader, namespace)
-	if err != nil {
-		return "", fmt.Errorf("wait-for %q: %w", c.WaitFor, err)
-	}
-	if verdict.Done {
-		return "", nil
-	}
-	return fmt.Sprintf("waiting for %s: %s", c.WaitFor, verdict.Message), nil
 }

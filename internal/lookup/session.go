@@ -161,17 +161,17 @@ func (s Session) List(ctx context.Context, q condition.Query) ([]*unstructured.U
 		objects = append(objects, live.Unstructured())
 	}
 	ref := object.Ref{Group: resource.Group, Kind: resource.Kind, Namespace: r.Namespace, Name: r.Name}
-	if len(objects) == 0 && s.Inventory.Children[ref].Completed != "" {
-		objects = append(objects, completedJob(ref))
+	if digest := s.Inventory.Children[ref].Completed; len(objects) == 0 && digest != "" {
+		objects = append(objects, completedJob(ref, digest))
 	}
 	return objects, err
 }
 
 // completedJob stands in for a sibling Job that its TTL removed, which would otherwise be waited for forever.
-func completedJob(ref object.Ref) *unstructured.Unstructured {
+func completedJob(ref object.Ref, digest string) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "batch/v1", "kind": "Job",
-		"metadata": map[string]any{"namespace": ref.Namespace, "name": ref.Name},
+		"metadata": map[string]any{"namespace": ref.Namespace, "name": ref.Name, "annotations": map[string]any{object.Digest: digest}},
 		"status":   map[string]any{"succeeded": int64(1), "conditions": []any{map[string]any{"type": "Complete", "status": "True"}}},
 	}}
 }

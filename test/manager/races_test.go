@@ -106,3 +106,18 @@ func TestDeletionThatTheWatchMissedIsRepaired(t *testing.T) {
 	close(expire)
 	w.Await(configMap, "a")
 }
+
+func TestWaitForAJobThatCameAndWentWithinOnePass(t *testing.T) {
+	w := run(t, "", nil)
+	// The status is the pass's last write.
+	overtake(w, http.MethodPatch, "/p/status", func() { w.Render("p", jobOf("j", "m:1"), cm("app", "1", "wait-for=job j")) }, func() {
+		endJob(w, "j", true)
+		w.Delete(job, "j")
+		// Watches keep their order, so once a later Job has been seen, so has that deletion.
+		w.Render("q", jobOf("later", "m:1"), cm("later", "1", "wait-for=job later"))
+		endJob(w, "later", true)
+		w.AwaitReason("q", "Applied")
+	})
+	w.AwaitReason("p", "Applied")
+	expect(t, "the Job", w.Get(job, "j"), nil)
+}

@@ -76,6 +76,40 @@ func TestWaitFor(t *testing.T) {
 	expect(t, "ConfigMaps", len(w.List(configMap)), 3)
 }
 
+func TestWaitForASiblingMeansItsNewVersion(t *testing.T) {
+	w := run(t, "", nil)
+	for version, oldJob := range []string{"none", "still there", "removed"} {
+		old := w.Get(configMap, "app")
+		if oldJob == "removed" {
+			w.Delete(job, "j")
+			w.AwaitIdle(1)
+		}
+		w.Render("p", jobOf("j", fmt.Sprint("m:", version)), cm("app", fmt.Sprint(version), "wait-for=job j"))
+		w.AwaitReason("p", "Progressing")
+		w.AwaitIdle(1)
+		expect(t, "the waiting child, with the old Job "+oldJob, field(w.Get(configMap, "app"), "data v"), field(old, "data v"))
+		endJob(w, "j", true)
+		w.AwaitReason("p", "Applied")
+	}
+}
+
+func TestWaitForASelectorMeansTheNewSiblingToo(t *testing.T) {
+	w := run(t, "", nil)
+	labelled := func(name string) string {
+		return strings.Replace(jobOf(name, "m:1"), "metadata: {", "metadata: {labels: {step: migrate}, ", 1)
+	}
+	w.Render("p", labelled("j1"), cm("app", "1", "wait-for=job -l step=migrate"))
+	endJob(w, "j1", true)
+	w.AwaitReason("p", "Applied")
+	app := w.Get(configMap, "app")
+	w.Render("p", labelled("j2"), cm("app", "2", "wait-for=job -l step=migrate"))
+	w.AwaitReason("p", "Progressing")
+	unchanged(w, app)
+	endJob(w, "j2", true)
+	w.AwaitReason("p", "Applied")
+	expect(t, "the old Job", w.Get(job, "j1"), nil)
+}
+
 func TestCompletedJobIsRemembered(t *testing.T) {
 	w := run(t, "", nil)
 	w.Render("p", jobOf("j", "m:1"), cm("app", "1", "wait-for=job j"))
