@@ -115,9 +115,9 @@ func (r *runner) serve(ctx context.Context) error {
 	if err := r.project.Load().Clash(r.watch, resource); err != nil {
 		return err
 	}
-	namespaces, err := r.namespaces()
-	if err != nil {
-		return err
+	namespaces := r.watch.Within(r.options.Namespaces)
+	if len(namespaces) == 0 {
+		return fmt.Errorf(`none of its "namespaces" (%s) is among those of --namespace`, strings.Join(r.watch.Namespaces, ", "))
 	}
 	rec := newReconciler(r, resource, namespaces)
 	defer rec.close()
@@ -180,24 +180,6 @@ func (r *runner) tend(ctx context.Context, rec *reconciler) error {
 			}
 		}
 	}
-}
-
-// namespaces returns those that both the watch and the manager allow, or one "" for all.
-func (r *runner) namespaces() ([]string, error) {
-	own, allowed := r.watch.Namespaces, r.options.Namespaces
-	switch {
-	case len(own) == 0 && len(allowed) == 0:
-		return []string{""}, nil
-	case len(own) == 0:
-		return allowed, nil
-	case len(allowed) == 0:
-		return own, nil
-	}
-	both := slices.DeleteFunc(slices.Clone(own), func(name string) bool { return !slices.Contains(allowed, name) })
-	if len(both) == 0 {
-		return nil, fmt.Errorf(`none of its "namespaces" (%s) is among those of --namespace`, strings.Join(own, ", "))
-	}
-	return both, nil
 }
 
 func (r *runner) advise(err error, resource kinds.Resource, namespaces []string) error {

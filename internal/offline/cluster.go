@@ -24,7 +24,7 @@ import (
 type Cluster struct {
 	project *Project
 	kinds   *Kinds
-	crds    []map[string]any
+	schemas crd.Schemas
 	// objects keeps the order of the documents.
 	objects []*object.Live
 	byRef   map[object.Ref]*object.Live
@@ -33,13 +33,14 @@ type Cluster struct {
 
 // Cluster stores copies of the documents. A CRD among them defines its kind, unless the project does.
 func (p *Project) Cluster(documents []map[string]any) (*Cluster, error) {
-	c := &Cluster{project: p, crds: slices.Clone(p.CRDs), byRef: map[object.Ref]*object.Live{}, byKind: map[schema.GroupKind][]*object.Live{}}
+	definitions := slices.Clone(p.CRDs)
+	c := &Cluster{project: p, byRef: map[object.Ref]*object.Live{}, byKind: map[schema.GroupKind][]*object.Live{}}
 	for _, document := range documents {
 		if refOf(document).IsCRD() {
-			c.crds = append(c.crds, document)
+			definitions = append(definitions, document)
 		}
 	}
-	c.kinds = NewKinds(c.crds)
+	c.kinds, c.schemas = NewKinds(definitions), crd.SchemasOf(definitions)
 	for i, document := range documents {
 		ref := refOf(document)
 		if ref.Name == "" {
@@ -97,7 +98,7 @@ func (c *Cluster) store(document map[string]any) error {
 	if err := admit(u); err != nil {
 		return err
 	}
-	s := crd.SchemasOf(c.crds)[kind]
+	s := c.schemas[kind]
 	for _, path := range s.Conform(document) {
 		c.project.note(fmt.Sprintf("warning: %s: %s is not in the CRD's schema, and is dropped", refOf(document), path))
 	}

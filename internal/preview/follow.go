@@ -101,7 +101,8 @@ func (p *pass) checkWaitFor(ctx context.Context, o apply.Outcome, siblings []app
 	}
 	for _, name := range o.Child.WaitFor.Resources() {
 		if _, err := p.Client.Resolve(ctx, name); err != nil {
-			if r, unknown := p.Project.Kinds().Resolve(name); unknown != nil || !p.Project.Kinds().Knows(r.GroupKind()) {
+			onDisk := p.Project.Kinds()
+			if r, unknown := onDisk.Resolve(name); unknown != nil || !onDisk.Knows(r.GroupKind()) {
 				return fmt.Errorf("wait-for %q: %w", o.Child.WaitFor, err)
 			}
 		}

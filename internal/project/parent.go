@@ -32,6 +32,20 @@ func (w Watch) Selects(live *object.Live) bool {
 	return err == nil && inScope && selector.Matches(labels.Set(live.Labels))
 }
 
+// Within returns the namespaces that both the watch and a manager's --namespace allow: one "" for all, and none if
+// they have none in common.
+func (w Watch) Within(allowed []string) []string {
+	switch {
+	case len(w.Namespaces) == 0 && len(allowed) == 0:
+		return []string{""}
+	case len(w.Namespaces) == 0:
+		return allowed
+	case len(allowed) == 0:
+		return w.Namespaces
+	}
+	return slices.DeleteFunc(slices.Clone(w.Namespaces), func(name string) bool { return !slices.Contains(allowed, name) })
+}
+
 // Policy returns what the watch decides for all the children of one parent.
 func (w Watch) Policy(parent *object.Live) plan.Policy {
 	return plan.Policy{Owner: object.OwnerOf(w.Name, parent), Prune: w.Prune, BeforeDelete: w.Templates.Has(source.BeforeDelete)}

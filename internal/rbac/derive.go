@@ -63,7 +63,7 @@ func (d *deriver) derive(options Options) error {
 	if err != nil {
 		return err
 	}
-	if d.home = d.namespaces(options.Namespaces); len(d.home) == 0 {
+	if d.home = d.watch.Within(options.Namespaces); len(d.home) == 0 {
 		d.warn(`none of its "namespaces" is among those of --namespace, so it gets no rules`)
 		return nil
 	}
@@ -77,19 +77,6 @@ func (d *deriver) derive(options Options) error {
 	d.waits()
 	d.roles()
 	return nil
-}
-
-func (d *deriver) namespaces(allowed []string) []string {
-	switch own := d.watch.Namespaces; {
-	case len(own) == 0 && len(allowed) == 0:
-		return []string{everywhere}
-	case len(own) == 0:
-		return allowed
-	case len(allowed) == 0:
-		return own
-	default:
-		return sets.List(sets.New(own...).Intersection(sets.New(allowed...)))
-	}
 }
 
 func (d *deriver) parent(r kinds.Resource) {
